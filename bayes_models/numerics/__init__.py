@@ -1,0 +1,1 @@
+"""Compiled array routines, with no PyMC in them."""

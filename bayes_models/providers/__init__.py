@@ -1,0 +1,1 @@
+"""Hospital profiling: the declaration, its sampler and the report card."""

@@ -1,0 +1,1 @@
+"""The contract with fast samplers, the choice of route, and the chains."""

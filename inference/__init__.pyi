@@ -1,5 +1,15 @@
-from .diagnostics.calibration import Calibration as Calibration
-from .diagnostics.calibration import calibrate as calibrate
+from .decisions.discoveries import Discoveries as Discoveries
+from .decisions.discoveries import discoveries as discoveries
+from .decisions.losses import Absolute as Absolute
+from .decisions.losses import Linex as Linex
+from .decisions.losses import Squared as Squared
+from .decisions.losses import ZeroOne as ZeroOne
+from .decisions.partitions import Partition as Partition
+from .decisions.partitions import co_clustering as co_clustering
+from .decisions.partitions import summary_partition as summary_partition
+from .decisions.ranks import rank_intervals as rank_intervals
+from .decisions.rules import Decision as Decision
+from .decisions.rules import decide as decide
 from .diagnostics.convergence import ConvergenceWarning as ConvergenceWarning
 from .diagnostics.convergence import Diagnosis as Diagnosis
 from .diagnostics.convergence import diagnose as diagnose

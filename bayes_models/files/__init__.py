@@ -1,0 +1,1 @@
+"""Reading tables from CSV, Excel and Parquet files as people save them."""

@@ -1,0 +1,40 @@
+"""Which columns a formula asks for, before there is a table to look them up in."""
+
+import ast
+import re
+
+import formulaic
+from formulaic.errors import FormulaicError
+from formulaic.transforms import TRANSFORMS
+
+_DOT = "every other column"
+
+
+def formula_columns(formula: str) -> tuple[list[str], list[str], bool]:
+    """The columns, outcome first; those inside ``C()``; and whether a dot asks for the rest."""
+    if "~" not in formula:
+        raise ValueError(f'--formula must read "outcome ~ predictors", not {formula!r}.')
+    try:
+        parsed = formulaic.Formula(formula, _context={"__formulaic_variables_available__": [_DOT]})
+        factors = [each for side in (parsed.lhs, parsed.rhs) for t in side for each in t.factors]
+        names = {factor.expr: _names(factor) for factor in factors}
+    except (FormulaicError, SyntaxError, AttributeError) as error:
+        raise ValueError(
+            f"Cannot read --formula {formula!r}: {str(error).splitlines()[0]} Put a name that has "
+            "spaces or punctuation between backticks, and the formula between single quotes."
+        ) from error
+    columns = dict.fromkeys(name for used in names.values() for name in used)
+    categories = [name for expr, used in names.items() if expr.startswith("C(") for name in used]
+    return [name for name in columns if name != _DOT], categories, _DOT in columns
+
+
+def _names(factor: formulaic.parser.types.Factor) -> list[str]:
+    names = set(map(str, factor.required_variables))
+    if factor.eval_method.value == "python":
+        # formulaic leaves out the arguments of transforms that keep state, such as center(age).
+        names.update(re.findall("`([^`]*)`", factor.expr))
+        nodes = list(ast.walk(ast.parse(re.sub("`[^`]*`", "I", factor.expr).strip())))
+        called = {node.func for node in nodes if isinstance(node, ast.Call)}
+        used = {node.id for node in nodes if isinstance(node, ast.Name) and node not in called}
+        names.update(used.difference(TRANSFORMS))
+    return sorted(names)

@@ -22,6 +22,8 @@ class FastSampler[State](ABC):
 
     #: Warm-up iterations for each chain, unless the caller gives ``tune``.
     default_tune: int = 500
+    #: Draws of each chain before convergence is first checked.
+    first_draws: int = 1000
     #: Sampling until convergence gives up after this many iterations of each chain.
     max_iterations: int = 64_000
 
@@ -82,6 +84,11 @@ class Specification(ABC):
         They are saved with the posterior, so their names belong to the stored format.
         """
 
+    @property
+    def omitted(self) -> tuple[str, ...]:
+        """Free variables as large as the data, which the fast sampler does not store."""
+        return ()
+
     def monitored(self, posterior: "xr.Dataset") -> "xr.Dataset":
         """Return the quantities whose R-hat and effective sample size decide convergence."""
         return posterior[[name for name in self.reported if name in posterior]]
@@ -96,6 +103,12 @@ class Specification(ABC):
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self
+
+
+def frozen[A: np.ndarray](array: A) -> A:
+    """Make an array read-only, so that nothing can change it behind a specification's back."""
+    array.flags.writeable = False
+    return array
 
 
 def find_specification(model: "pm.Model") -> Specification | None:

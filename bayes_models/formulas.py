@@ -1,0 +1,243 @@
+"""From a formula and a table to a design matrix, and from new rows to the same columns."""
+
+import ast
+import builtins
+import math
+import re
+import warnings
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import formulaic
+import numpy as np
+import pandas as pd
+from formulaic.errors import DataMismatchWarning, FormulaicError
+from formulaic.parser import DefaultFormulaParser
+from formulaic.transforms import TRANSFORMS
+
+from bayes_models import tables
+from inference.arrays import Floats
+
+#: The most cells that a design matrix may have: 1.6 GB.
+MAX_CELLS = 200_000_000
+
+
+@dataclass(frozen=True)
+class ParsedFormula:
+    """A formula's two sides, and the table's columns that each reads."""
+
+    outcome: str
+    outcome_columns: tuple[str, ...]
+    predictors: Any
+    predictor_columns: tuple[str, ...]
+
+    def outcome_values(self, data: pd.DataFrame) -> pd.Series:
+        """The left side: a column as it stands, or the numbers that an expression gives."""
+        if self.outcome_columns == (self.outcome,):
+            return data[self.outcome]
+        table = pd.DataFrame(
+            {
+                name: data[name] if tables.is_text(data[name]) else tables.numbers(data[name])
+                for name in self.outcome_columns
+            },
+            index=data.index,
+        )
+        values = _evaluate(formulaic.ModelSpec.from_spec(f"0 + {{{self.outcome}}}"), table)
+        if values.shape[1] != 1:
+            raise ValueError(f"The outcome {self.outcome!r} must give one column of numbers.")
+        return pd.Series(np.asarray(values)[:, 0], index=data.index, name=self.outcome)
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """How a table's columns become those of a design matrix, which has no intercept column.
+
+    Attributes
+    ----------
+    columns
+        The matrix's column names.
+    terms
+        The positions of each term's columns.
+    factors
+        The factors that each term multiplies: ``a:b`` has ``a`` and ``b``.
+    levels
+        For each column that the formula reads: its labels if it is text, or else None.
+    """
+
+    columns: tuple[str, ...]
+    terms: dict[str, tuple[int, ...]]
+    factors: dict[str, frozenset[str]]
+    levels: dict[str, tuple[str, ...] | None]
+    encoding: Any
+
+    def matrix(self, data: pd.DataFrame) -> Floats:
+        """Encode new rows as the fitted ones were."""
+        tables.require_columns(data, self.levels)
+        tables.complete_rows(data, self.levels, None)
+        table = pd.DataFrame(index=data.index)
+        for name, levels in self.levels.items():
+            if levels is None:
+                table[name] = tables.numbers(data[name])
+                continue
+            values = tables.labels(data[name])
+            unseen = [label for label in values.categories if label not in levels]
+            tables.refuse_rows(
+                data.index,
+                values.isin(unseen),
+                f"Column {name!r} has {tables.listing(map(repr, unseen))}, unseen in fitting,",
+                f"Its levels are {tables.listing(map(repr, levels), 10)}.",
+            )
+            table[name] = values.set_categories(levels)
+        return _finite(_evaluate(self.encoding, table), data.index)
+
+
+def parse_formula(
+    formula: str, data: pd.DataFrame, reserved: Iterable[Hashable] = ()
+) -> ParsedFormula:
+    """Read ``outcome ~ predictors``. A dot stands for all other columns but the `reserved` ones."""
+    tables.require_columns(data, [])
+    if not isinstance(formula, str) or "~" not in formula:
+        raise ValueError(f'The formula must read "outcome ~ predictors", not {formula!r}.')
+    reserved = set(reserved)
+    available = [name for name in data.columns if isinstance(name, str) and name not in reserved]
+    try:
+        parsed = formulaic.Formula(
+            formula,
+            _parser=DefaultFormulaParser(feature_flags={"twosided"}),
+            _context={"__formulaic_variables_available__": available},
+        )
+        outcome, predictors = parsed.lhs, parsed.rhs
+        read = [
+            _columns_read([factor for term in side for factor in term.factors], data)
+            for side in (outcome, predictors)
+        ]
+    except (FormulaicError, SyntaxError, AttributeError) as error:
+        cause = str(error).splitlines()[0]
+        raise ValueError(
+            f"Cannot read the formula {formula!r}: {cause} "
+            "Put a column name that has spaces or punctuation between backticks."
+        ) from None
+    if len(outcome) != 1 or len(outcome[0].factors) != 1 or not read[0]:
+        raise ValueError(f"The formula {formula!r} must have one outcome on the left of the ~.")
+    if not any(term.degree == 0 for term in predictors):
+        raise ValueError("The model always has an intercept: take 0 or -1 out of the formula.")
+    tables.require_columns(data, read[0] + read[1])
+    name = outcome[0].factors[0].expr
+    if name in read[1]:
+        raise ValueError(f"The outcome {name!r} cannot also be a predictor.")
+    return ParsedFormula(name, read[0], predictors, read[1])
+
+
+def build_design(
+    formula: ParsedFormula, data: pd.DataFrame, max_columns: int
+) -> tuple[Design, Floats]:
+    """Encode the predictors of complete rows. Constant and infinite columns are refused."""
+    terms = [term for term in formula.predictors if term.degree > 0]
+    coded = _columns_read([f for t in terms for f in t.factors if f.expr.startswith("C(")], data)
+    columns = {name: _predictor(data[name], name in coded) for name in formula.predictor_columns}
+    table = pd.DataFrame(columns, index=data.index)
+    _require_width(terms, table, min(max_columns, MAX_CELLS // len(data)))
+    encoded = _evaluate(formulaic.ModelSpec.from_spec(formula.predictors), table)
+    encoding = encoded.model_spec
+    matrix = _finite(encoded, data.index)
+    names = tuple(encoding.column_names[1:])
+    for name, spread in zip(names, np.ptp(matrix, axis=0), strict=True):
+        if spread == 0:
+            raise ValueError(f"The predictor {name!r} is constant: take it out of the formula.")
+    positions = encoding.term_indices
+    return Design(
+        columns=names,
+        terms={str(term): tuple(index - 1 for index in positions[term]) for term in terms},
+        factors={str(term): frozenset(each.expr for each in term.factors) for term in terms},
+        levels={
+            name: tuple(values.categories) if isinstance(values, pd.Categorical) else None
+            for name, values in columns.items()
+        },
+        encoding=encoding,
+    ), matrix
+
+
+def _columns_read(factors: list[Any], data: pd.DataFrame) -> tuple[str, ...]:
+    """Formulaic's own list misses the arguments of splines, and cuts names at a full stop."""
+    names = []
+    for factor in factors:
+        if factor.eval_method.value == "lookup":
+            names.append(factor.expr)
+        elif factor.eval_method.value == "python":
+            names += re.findall("`([^`]*)`", factor.expr)
+            nodes = list(ast.walk(ast.parse(re.sub("`[^`]*`", "(0)", factor.expr).strip())))
+            called = {node.func for node in nodes if isinstance(node, ast.Call)}
+            names += [
+                node.id
+                for node in nodes
+                if isinstance(node, ast.Name)
+                and node not in called
+                and (node.id in data or not (node.id in TRANSFORMS or hasattr(builtins, node.id)))
+            ]
+    return tuple(dict.fromkeys(names))
+
+
+def _predictor(column: pd.Series, coded: bool) -> pd.Categorical | np.ndarray:
+    values: pd.Categorical | np.ndarray
+    if tables.is_text(column) and (coded or not _is_mostly_numbers(column)):
+        values = tables.labels(column)
+        constant = len(values.categories) == 1
+    else:
+        values = tables.numbers(column)
+        constant = np.ptp(values) == 0
+        if coded and not (values % 1).any():
+            values = values.astype(np.int64)  # so that a level is named 2 rather than 2.0
+    if constant:
+        raise ValueError(f"The predictor {column.name!r} is constant: take it out of the formula.")
+    return values
+
+
+def _is_mostly_numbers(column: pd.Series) -> bool:
+    """One stray word must not turn a column of ages into a factor with eighty levels."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return False
+    values = pd.Series(column.unique(), dtype=object)
+    numeric = pd.to_numeric(values, errors="coerce").notna()
+    padded = values.astype(str).str.match(r"0\d")  # a code, such as 007
+    return bool(numeric.sum() > 10 and numeric.mean() > 0.75 and not padded.any())
+
+
+def _require_width(terms: list[Any], table: pd.DataFrame, most: int) -> None:
+    def width(factor: Any) -> int:
+        names = _columns_read([factor], table)
+        is_factor = factor.expr.startswith("C(") or (
+            factor.expr in table and table[factor.expr].dtype == "category"
+        )
+        return int(table[names[0]].nunique()) - 1 if is_factor and len(names) == 1 else 1
+
+    widths = {str(term): math.prod(map(width, term.factors)) for term in terms}
+    if sum(widths.values()) > most:
+        widest = max(widths, key=widths.__getitem__)
+        raise ValueError(
+            f"The formula gives {sum(widths.values()):,} columns ({widths[widest]:,} from "
+            f"{widest!r}); the limit for {len(table):,} rows is {most:,}."
+        )
+
+
+def _evaluate(encoding: Any, table: pd.DataFrame) -> Any:
+    try:
+        with warnings.catch_warnings(), np.errstate(all="ignore"):
+            warnings.simplefilter("error", DataMismatchWarning)
+            return encoding.get_model_matrix(
+                table.reset_index(drop=True), output="numpy", na_action="ignore", context={}
+            )
+    except DataMismatchWarning as warning:
+        levels = str(warning).partition(": ")[2].partition(". They")[0]
+        levels = re.sub(r"np\.\w+\((.*?)\)", r"\1", levels).strip("{}")
+        raise ValueError(f"The data have factor levels unseen in fitting: {levels}.") from None
+    except FormulaicError as error:
+        raise ValueError(f"Cannot evaluate the formula: {error}") from None
+
+
+def _finite(encoded: Any, index: pd.Index) -> Floats:
+    matrix = np.array(np.asarray(encoded)[:, 1:], dtype=float, order="C")
+    if not np.isfinite(matrix).all():
+        for name, values in zip(encoded.model_spec.column_names[1:], matrix.T, strict=True):
+            tables.refuse_rows(index, ~np.isfinite(values), f"The predictor {name!r} is not finite")
+    return matrix

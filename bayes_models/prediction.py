@@ -1,0 +1,55 @@
+"""``bm.predict``: one entry point for every model that predicts."""
+
+from typing import Any, Protocol, runtime_checkable
+
+import pandas as pd
+import pymc as pm
+import xarray as xr
+
+from inference.sampling.contract import find_specification
+
+
+@runtime_checkable
+class Predicts(Protocol):
+    def predict(
+        self, model: pm.Model, post: Any, new_data: pd.DataFrame, **options: Any
+    ) -> Any: ...
+
+
+def predict(
+    model: pm.Model, post: xr.DataTree | None, new_data: pd.DataFrame, **options: Any
+) -> pd.DataFrame:
+    """Predict for new rows, matched to the fitted columns by name.
+
+    Parameters
+    ----------
+    model, post
+        A model from ``bayes_models`` and draws of it.
+    new_data
+        The rows to predict. The outcome is not needed.
+    **options
+        ``prob`` (default 0.95) is the probability of each interval. Each model's page in the
+        manual gives its other options.
+
+    Returns
+    -------
+    pandas.DataFrame
+        On the index of `new_data`. For a provider model: the ``mean`` of each row's expected
+        outcome, its interval (``lower``, ``upper``), and whether it is at a ``new_provider``.
+
+    Examples
+    --------
+    >>> import bayes_models as bm, inference, pandas as pd
+    >>> table = pd.DataFrame({"site": list("ABC"), "deaths": [3, 9, 4], "cases": [80, 90, 70]})
+    >>> model = bm.provider_model("deaths ~ 1", table, provider="site", trials="cases")
+    >>> post = inference.sample(model, random_seed=1)
+    >>> bm.predict(model, post, pd.DataFrame({"site": ["B", "Z"]}))["new_provider"].tolist()
+    [False, True]
+    """
+    specification = find_specification(model)
+    if not isinstance(specification, Predicts):
+        raise ValueError(
+            "bm.predict needs a model from bayes_models. For others, use "
+            "pm.sample_posterior_predictive."
+        )
+    return specification.predict(model, post, new_data, **options)

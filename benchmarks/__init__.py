@@ -1,0 +1,1 @@
+"""Timings beside other software, and the studies behind defaults. See docs/benchmarks.md."""

@@ -23,6 +23,8 @@ def formula_columns(formula: str) -> tuple[list[str], list[str], bool]:
             f"Cannot read --formula {formula!r}: {str(error).splitlines()[0]} Put a name that has "
             "spaces or punctuation between backticks, and the formula between single quotes."
         ) from error
+    if not any(names[factor.expr] for term in parsed.lhs for factor in term.factors):
+        raise ValueError(f"--formula {formula!r} needs a column on the left of the ~.")
     columns = dict.fromkeys(name for used in names.values() for name in used)
     categories = [name for expr, used in names.items() if expr.startswith("C(") for name in used]
     return [name for name in columns if name != _DOT], categories, _DOT in columns
@@ -36,5 +38,6 @@ def _names(factor: formulaic.parser.types.Factor) -> list[str]:
         nodes = list(ast.walk(ast.parse(re.sub("`[^`]*`", "I", factor.expr).strip())))
         called = {node.func for node in nodes if isinstance(node, ast.Call)}
         used = {node.id for node in nodes if isinstance(node, ast.Name) and node not in called}
-        names.update(used.difference(TRANSFORMS))
+        names -= {node.id for node in called if isinstance(node, ast.Name)} - used
+        names |= used.difference(TRANSFORMS)
     return sorted(names)

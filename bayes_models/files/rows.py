@@ -17,7 +17,7 @@ type Store = Callable[[list[Any]], Any]
 
 # A lone cell that no data row could start with: a mark, "Source: ...", or a sentence.
 FOOTNOTE = re.compile(r"[*#`†‡©(\[]|\D[^:]*: |(\S+\s+){6}")
-BLOCK_ROWS = 20_000
+BLOCK_ROWS = 2_000  # small enough to stay in the processor's cache
 
 
 def collect(

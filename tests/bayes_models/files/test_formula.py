@@ -1,0 +1,24 @@
+import pytest
+
+from bayes_models.files.formula import formula_columns
+
+
+@pytest.mark.parametrize(
+    ("formula", "expected"),
+    [
+        ("`No. of deaths` ~ 1", (["No. of deaths"], [], False)),
+        ("y ~ np.log(`a b`) + C(t, contr.treatment(2))", (["y", "a b", "t"], ["t"], False)),
+        ("y ~ bs(age, df=3) + center(`body mass`)", (["y", "age", "body mass"], [], False)),
+        ("I(cases - deaths) ~ .", (["cases", "deaths"], [], True)),
+    ],
+)
+def test_columns(formula, expected):
+    assert formula_columns(formula) == expected
+
+
+@pytest.mark.parametrize(
+    "formula", ["died", "~ age", " ~ 1", "No deaths ~ 1", "y ~ C(", "y ~ a | b"]
+)
+def test_a_bad_formula_is_a_plain_error(formula):
+    with pytest.raises(ValueError, match="--formula"):
+        formula_columns(formula)

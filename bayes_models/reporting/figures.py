@@ -5,6 +5,8 @@ Matplotlib loads on first use, and its global settings are left alone.
 """
 
 import unicodedata
+import warnings
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -52,3 +54,15 @@ def styled_axes(ax: "Axes | None" = None, size: tuple[float, float] = (7.0, 4.0)
         label.set(color=INK, fontsize=FONT_SIZE + 1)
     ax.set_prop_cycle(color=PALETTE)
     return ax
+
+
+def text_width(values: Iterable[object], width: int, size: float) -> float:
+    """The inches that the widest of these labels takes, cut to `width` and set in `size` points."""
+    from matplotlib.font_manager import FontProperties
+    from matplotlib.textpath import text_to_path
+
+    font = FontProperties(size=size)
+    labels = sorted((safe_label(value, width) for value in values), key=len)[-10:]
+    with warnings.catch_warnings(action="ignore"):  # about characters that the font lacks
+        widths = [text_to_path.get_text_width_height_descent(s, font, False)[0] for s in labels]
+    return max(widths) / 72

@@ -23,8 +23,10 @@ class UnitDraws(NamedTuple):
         return self.values.reshape(-1, len(self.units))
 
 
-def unit_draws(draws: ArrayLike) -> UnitDraws:
+def unit_draws(draws: ArrayLike | UnitDraws) -> UnitDraws:
     """Check a DataArray, a DataFrame of draws × units, or an array ([chain,] draw[, unit])."""
+    if isinstance(draws, UnitDraws):
+        return draws
     units = None
     if isinstance(draws, xr.Dataset | xr.DataTree):
         raise TypeError("Pass the draws of one variable, such as post.posterior['effect'].")

@@ -45,7 +45,9 @@ class Gaps:
             yield gap
 
 
-def gaps_from(draws: ArrayLike, threshold: ArrayLike, worse: Side, margin: float) -> Gaps:
+def gaps_from(
+    draws: ArrayLike | UnitDraws, threshold: ArrayLike, worse: Side, margin: float
+) -> Gaps:
     """Check the arguments of `inference.decide` that say what is worse."""
     if not (math.isfinite(margin) and margin >= 0):
         raise ValueError(f"`margin` must be zero or positive, not {margin}.")

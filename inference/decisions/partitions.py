@@ -47,7 +47,7 @@ class Partition:
         )
 
 
-def co_clustering(labels: ArrayLike) -> pd.DataFrame:
+def co_clustering(labels: ArrayLike | UnitDraws) -> pd.DataFrame:
     """The posterior probability that each pair of units shares a cluster.
 
     Parameters
@@ -75,7 +75,9 @@ def co_clustering(labels: ArrayLike) -> pd.DataFrame:
     return pd.DataFrame(together, index=units, columns=units, copy=False)
 
 
-def summary_partition(labels: ArrayLike, loss: Literal["vi", "binder"] = "vi") -> Partition:
+def summary_partition(
+    labels: ArrayLike | UnitDraws, loss: Literal["vi", "binder"] = "vi"
+) -> Partition:
     """Search for the partition of least posterior expected loss, sampled or not.
 
     The search descends from several starts on a subset of the draws, then refines the best on all

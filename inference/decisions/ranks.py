@@ -4,10 +4,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from inference.decisions.draws import blocks, unit_draws
+from inference.decisions.draws import UnitDraws, blocks, unit_draws
 
 
-def rank_intervals(draws: ArrayLike, prob: float = 0.95, *, ascending: bool = True) -> pd.DataFrame:
+def rank_intervals(
+    draws: ArrayLike | UnitDraws, prob: float = 0.95, *, ascending: bool = True
+) -> pd.DataFrame:
     """Rank the units in every draw, and summarise each unit's ranks.
 
     Units that tie could stand at any of the places they share. The interval therefore runs from a

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from inference.arrays import Bools, Floats
 from inference.decisions.discoveries import Discoveries, discoveries, false_discovery_rate
+from inference.decisions.draws import UnitDraws
 from inference.decisions.gaps import Gaps, Side, gaps_from
 from inference.decisions.losses import Loss, ZeroOne, costs, loss_name
 from inference.decisions.monte_carlo import settle
@@ -66,7 +67,7 @@ class Decision:
 
 
 def decide(
-    draws: ArrayLike,
+    draws: ArrayLike | UnitDraws,
     threshold: ArrayLike,
     *,
     worse: Side,

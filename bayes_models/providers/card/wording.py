@@ -1,0 +1,195 @@
+"""The card's findings in plain sentences, for the page, the terminal and the notebook."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayes_models.providers.card.benchmarks import FLAG_PROBABILITY, Benchmark
+from bayes_models.providers.card.fit import Fit
+from bayes_models.providers.card.rates import FEW_CASES
+from inference.decisions.losses import ZeroOne, loss_name
+
+if TYPE_CHECKING:
+    from bayes_models.providers.card.result import ReportCard
+
+MOST_NAMES = 12
+
+
+def counted(count: float, noun: str) -> str:
+    return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Sequence[str], most: int = MOST_NAMES) -> str:
+    """Join names, with semicolons if they hold commas of their own."""
+    shown = [*names[:most], f"{len(names) - most:,} more"] if len(names) > most else list(names)
+    separator = "; " if any("," in name for name in names[:most]) else ", "
+    return " and ".join(filter(None, [separator.join(shown[:-1]), shown[-1]]))
+
+
+def chance(probability: float) -> str:
+    """Draws never prove certainty, and 94.96% must not be shown as 95%."""
+    if probability > 0.999:
+        return ">99.9%"
+    return "<0.1%" if probability < 0.001 else f"{math.floor(probability * 1000 + 1e-9) / 10:.1f}%"
+
+
+def rate_format(fit: Fit) -> Callable[[float], str]:
+    """Write rates with the decimals that it takes to tell providers apart."""
+    rate = fit.overall_rate
+    if fit.data.family == "binomial":
+        decimals = _decimals(100 * min(rate, 1 - rate), least=1)
+        return lambda value: f"{value:.{decimals}%}"
+    decimals = _decimals(fit.scale if fit.data.family == "gaussian" else rate)
+    return lambda value: f"{value:z,.{decimals}f}"
+
+
+def _decimals(magnitude: float, least: int = 0) -> int:
+    return max(least, 2 - math.floor(math.log10(magnitude * 1.1))) if magnitude > 0 else 2
+
+
+def measure(fit: Fit) -> str:
+    """What the standardised figures are."""
+    if fit.data.family == "gaussian":
+        return "mean"
+    return "ratio" if fit.data.family == "poisson" and fit.data.columns.expected else "rate"
+
+
+def few_cases_note(fit: Fit) -> str:
+    return f"under {FEW_CASES} {'cases' if fit.counts_patients else 'expected events'}"
+
+
+def benchmark_name(card: "ReportCard", benchmark: Benchmark) -> str:
+    """A label for a table: the benchmark, its margin, and the rate at which "worse" begins."""
+    name = benchmark.kind.replace("_", " ")
+    if benchmark.value is not None:
+        name += f" {benchmark.value:.10g}"
+    if benchmark.margin:
+        name += f", {'lenient' if benchmark.margin > 0 else 'strict'} by {_margin(card, benchmark)}"
+    return f"{name} ({rate_format(card.fit)(benchmark.rate(card.fit, card.population))})"
+
+
+def _margin(card: "ReportCard", benchmark: Benchmark) -> str:
+    family, size = card.fit.data.family, abs(benchmark.margin)
+    if family == "gaussian":
+        return f"{size:.3g}"
+    factor = f"{np.exp(size):.4g}"
+    return f"a factor of {factor} in the {'odds' if family == 'binomial' else 'rate'}"
+
+
+def _standard(card: "ReportCard") -> str:
+    benchmark = card.benchmark
+    if benchmark.value is None:
+        return "the median provider"
+    if benchmark.kind == "target_rate":
+        return f"the target of {rate_format(card.fit)(benchmark.value)}"
+    return "the chosen threshold"
+
+
+def headline(card: "ReportCard") -> str:
+    flagged, total = len(card.flagged), len(card.table)
+    who = f"{flagged:,} of {total:,}" if flagged else f"None of the {total:,}"
+    verb = "are" if flagged > 1 else "is"
+    return f"{who} providers {verb} flagged as worse than {_standard(card)}."
+
+
+def findings(card: "ReportCard") -> list[str]:
+    """What follows the headline."""
+    table, flagged, undecided = card.table, card.flagged, card.undecided
+    sentences = []
+    if len(flagged):
+        sentences.append(
+            f"Flagged: {listed(flagged)}. The expected false discovery rate of this list is "
+            f"{chance(card.false_discovery_rate)}: that is the share of flags expected to be wrong."
+        )
+        if len(small := flagged[table.loc[flagged, "few_cases"]]):
+            sentences.append(f"Flagged on {few_cases_note(card.fit)}: {listed(small)}.")
+    else:
+        sentences.append(
+            f"The highest probability that any one provider is worse is "
+            f"{chance(table['prob_worse'].max())}. With no flags, the expected false discovery "
+            "rate is 0%. This does not show that all providers perform alike."
+        )
+    if len(undecided):
+        sentences.append(
+            f"Undecided: {listed(undecided)}. The simulation's own error could change the "
+            "decision, so no flag is given. A longer run may settle it."
+        )
+    better = table["prob_better"][table["prob_better"] >= FLAG_PROBABILITY]
+    if len(better):
+        names = listed(better.sort_values(ascending=False, kind="stable").index)
+        sentences.append(f"Better, with probability {FLAG_PROBABILITY:.0%} or more: {names}.")
+    return [*sentences, f"{_meaning_of_worse(card)} {_rule(card)}"]
+
+
+def _meaning_of_worse(card: "ReportCard") -> str:
+    fit, benchmark = card.fit, card.benchmark
+    data = fit.data
+    direction = "higher" if fit.outcome == "adverse" else "lower"
+    margin = f", by more than {_margin(card, benchmark)}" if benchmark.margin else ""
+    adjusted = bool(data.terms or data.columns.expected or data.columns.offset)
+    adjustment = "after allowing for case mix" if adjusted else "with no allowance for case mix"
+    begins = rate_format(fit)(benchmark.rate(fit, card.population))
+    return (
+        f"“Worse” means a {direction} underlying {measure(fit)} of “{data.outcome_name}” than "
+        f"{_standard(card)}{margin}, {adjustment}; that is, {direction} than about {begins}."
+    )
+
+
+def _rule(card: "ReportCard") -> str:
+    loss, k = card.decision.loss, card.decision.cost_ratio
+    if card.default_rule:
+        return f"A flag needs a probability of {FLAG_PROBABILITY:.0%} or more."
+    rule = (
+        f"A provider is flagged when that has the lower expected cost under {loss_name(loss)} "
+        f"loss, with a missed provider weighted {k:.3g} to 1 against a false flag."
+    )
+    if isinstance(loss, ZeroOne):
+        rule += f" This takes a probability of {1 / (1 + k):.1%} or more."
+    return rule
+
+
+def cautions(card: "ReportCard") -> list[tuple[str, str]]:
+    """What a reader must know before the findings, as headings and their text."""
+    notes = []
+    if not card.diagnosis.converged:
+        problems = " ".join(card.diagnosis.problems)
+        notes.append(("Not converged: do not act on this card.", problems))
+    if card.fit.data.dropped_rows.sum():
+        notes.append(("Some data were left out.", _dropped(card.fit)))
+    if not card.calibration.passed:
+        notes.append(("The model fits these data poorly.", calibration_verdict(card)))
+    if card.edit:
+        notes.append(("The model was edited.", f"In it, {card.edit}. {_EDIT_CAVEAT}"))
+    return notes
+
+
+_EDIT_CAVEAT = "Rates, expected outcomes and the calibration check assume the original likelihood."
+
+
+def _dropped(fit: Fit) -> str:
+    data = fit.data
+    dropped = int(data.dropped_rows.sum())
+    text = f"Missing or suppressed values removed {dropped:,} of {dropped + len(data.size):,} rows."
+    if absent := data.dropped_providers:
+        text += f" That left {counted(len(absent), 'provider')} not assessed: {listed(absent, 5)}."
+    return (
+        f"{text} If values are missing because of the outcome, as when small counts are "
+        "suppressed, the benchmark and the comparisons are biased."
+    )
+
+
+def calibration_verdict(card: "ReportCard") -> str:
+    check = card.calibration
+    groups = len(check.table)
+    text = (
+        f"The observed outcome lies within the model's 95% range in {groups - check.misses} of "
+        f"{counted(groups, 'group')} of cases."
+    )
+    if check.excess_dispersion:
+        text += (
+            f" Counts within a provider vary {check.excess_dispersion:.1f} times as much as the "
+            "model allows, so its probabilities are too confident."
+        )
+    return text

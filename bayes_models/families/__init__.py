@@ -1,0 +1,1 @@
+"""Observation families, which mixtures and hidden Markov models share."""

@@ -31,13 +31,10 @@ def formula_columns(formula: str) -> tuple[list[str], list[str], bool]:
 
 
 def _names(factor: formulaic.parser.types.Factor) -> list[str]:
-    names = set(map(str, factor.required_variables))
-    if factor.eval_method.value == "python":
-        # formulaic leaves out the arguments of transforms that keep state, such as center(age).
-        names.update(re.findall("`([^`]*)`", factor.expr))
-        nodes = list(ast.walk(ast.parse(re.sub("`[^`]*`", "I", factor.expr).strip())))
-        called = {node.func for node in nodes if isinstance(node, ast.Call)}
-        used = {node.id for node in nodes if isinstance(node, ast.Name) and node not in called}
-        names -= {node.id for node in called if isinstance(node, ast.Name)} - used
-        names |= used.difference(TRANSFORMS)
-    return sorted(names)
+    """formulaic's own list leaves out the arguments of splines and of center()."""
+    if factor.eval_method.value != "python":
+        return [factor.expr] if factor.eval_method.value == "lookup" else []
+    nodes = list(ast.walk(ast.parse(re.sub("`[^`]*`", "(0)", factor.expr).strip())))
+    called = {node.func for node in nodes if isinstance(node, ast.Call)}
+    used = [node.id for node in nodes if isinstance(node, ast.Name) and node not in called]
+    return re.findall("`([^`]*)`", factor.expr) + [name for name in used if name not in TRANSFORMS]

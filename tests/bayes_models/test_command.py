@@ -213,3 +213,13 @@ def test_suppressed_counts_stop_the_command(run, no_sampling, public_data):
     file = public_data / "cms_hrrp_fy2025.csv"
     assert "--missing-value 'Too Few to Report'" in run(*options, file=file)[1]
     assert "--missing drop" in run(*options, "--missing-value", "Too Few to Report", file=file)[1]
+
+
+def test_a_folder_that_cannot_be_written(run, no_sampling, monkeypatch):
+    def denied(**_):  # permission bits do not stop root, who runs the tests in CI
+        raise PermissionError(13, "Permission denied")
+
+    monkeypatch.setattr("bayes_models.files.outputs.tempfile.TemporaryFile", denied)
+    status, said = run()
+    assert status == 2
+    assert "--out card.html: cannot write in" in said

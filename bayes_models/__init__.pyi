@@ -5,3 +5,7 @@ from .providers.card.build import report_card as report_card
 from .providers.card.result import ReportCard as ReportCard
 from .providers.priors import ProviderPriors as ProviderPriors
 from .families.poisson import Poisson as Poisson
+from .selection.builder import selection_model as selection_model
+from .selection.space import ModelSpace as ModelSpace
+from .selection.space import model_space as model_space
+from .selection.space import plot_priors as plot_priors

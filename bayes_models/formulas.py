@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+import itertools
 import math
 import re
 import warnings
@@ -75,7 +76,7 @@ class Design:
         """Encode new rows as the fitted ones were."""
         tables.require_columns(data, self.levels)
         tables.complete_rows(data, self.levels, None)
-        table = pd.DataFrame(index=data.index)
+        table: dict[str, Any] = {}
         for name, levels in self.levels.items():
             if levels is None:
                 table[name] = tables.numbers(data[name])
@@ -89,7 +90,7 @@ class Design:
                 f"Its levels are {tables.listing(map(repr, levels), 10)}.",
             )
             table[name] = values.set_categories(levels)
-        return _finite(_evaluate(self.encoding, table), data.index)
+        return _finite(_evaluate(self.encoding, pd.DataFrame(table, data.index)), data.index)
 
 
 def parse_formula(
@@ -156,6 +157,43 @@ def build_design(
         },
         encoding=encoding,
     ), matrix
+
+
+def require_separable_terms(formula: ParsedFormula, data: pd.DataFrame) -> None:
+    """Refuse interactions of factors whose columns would depend on the choice of reference level.
+
+    That happens if a combination of levels has no row, or if two interactions share a margin that
+    the formula lacks: its columns are then hidden in the first of them.
+    """
+    terms = {frozenset(each.expr for each in term.factors): term for term in formula.predictors}
+    interactions = {factors: term for factors, term in terms.items() if len(factors) > 1}
+    owners: dict[frozenset[str], Any] = {}
+    for factors, term in interactions.items():
+        levels = {}
+        for factor in term.factors:
+            names = _columns_read([factor], data)
+            coded = factor.expr.startswith("C(") and len(names) == 1
+            if coded or (names == (factor.expr,) and _is_labels(data[factor.expr])):
+                levels[names[0]] = tables.labels(data[names[0]])
+                margin = factors - {factor.expr}
+                if margin not in terms and owners.setdefault(margin, term) is not term:
+                    raise ValueError(
+                        f"The terms {str(owners[margin])!r} and {str(term)!r} overlap: add "
+                        f"{':'.join(sorted(margin))!r} to the formula, or write * in place of :."
+                    )
+        if len(levels) > 1:
+            seen = set(zip(*levels.values(), strict=True))
+            cells = itertools.product(*(values.categories for values in levels.values()))
+            if empty := next((cell for cell in cells if cell not in seen), None):
+                cell = " and ".join(f"{k} = {v!r}" for k, v in zip(levels, empty, strict=True))
+                raise ValueError(
+                    f"The interaction {str(term)!r} has an empty cell: no row has {cell}. "
+                    "Merge levels, or take the interaction out of the formula."
+                )
+
+
+def _is_labels(column: pd.Series) -> bool:
+    return tables.is_text(column) and not _is_mostly_numbers(column)
 
 
 def _columns_read(factors: list[Any], data: pd.DataFrame) -> tuple[str, ...]:

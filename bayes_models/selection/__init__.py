@@ -1,0 +1,1 @@
+"""Variable selection and model averaging in regression."""

@@ -1,0 +1,1 @@
+"""Linear regression under objective Bayes factors, which are exact for each model."""

@@ -10,7 +10,7 @@ import pymc as pm
 from bayes_models import tables
 from bayes_models.formulas import build_design, parse_formula
 from bayes_models.providers.data import Columns, Family, ProviderData
-from bayes_models.providers.outcomes import read_exposure, read_outcome
+from bayes_models.providers.outcomes import read_exposure, read_outcome, require_noise
 from bayes_models.providers.priors import ProviderPriors, resolve_priors
 from bayes_models.providers.specification import Effects, ProviderSpecification
 from inference.sampling.contract import frozen
@@ -87,6 +87,8 @@ def provider_model(
     columns = Columns(provider, trials, expected, exposure, offset)
     checked = _read(formula, data, columns, family, event, missing)
     resolved = resolve_priors(priors or ProviderPriors(), checked, effects == "dirichlet")
+    if resolved.noise_sd is not None and resolved.noise_sd.density.lower == 0:
+        require_noise(checked)
     return ProviderSpecification(checked, resolved).model()
 
 
@@ -156,7 +158,7 @@ def _require_providers(providers: pd.Categorical, name: str, index: pd.Index) ->
     if count == 1:
         raise ValueError(
             f"There is only one provider: {name!r} is {providers.categories[0]!r} in "
-            f"{tables.name_rows(index, np.ones(len(index), bool))}. A comparison needs at least two."
+            f"{tables.name_rows(index, np.ones(len(index), bool))}. A comparison needs two."
         )
     if count > MAX_PROVIDERS:
         raise ValueError(

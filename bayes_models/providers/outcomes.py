@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import logit
 
 from bayes_models import tables
-from bayes_models.providers.data import Columns, Family
+from bayes_models.providers.data import Columns, Family, ProviderData
 from inference.arrays import Floats
 
 
@@ -77,3 +77,18 @@ def read_exposure(table: pd.DataFrame, columns: Columns, family: Family) -> tupl
         )
         offset[has_cases] += logit(amount[has_cases] / size[has_cases])
     return size, offset
+
+
+def require_noise(data: ProviderData) -> None:
+    """Refuse a continuous outcome that is fitted exactly: the posterior of noise_sd is improper."""
+    outcome = data.outcome - data.offset
+    both = pd.DataFrame(np.column_stack([outcome - outcome.mean(), data.covariates]))
+    within = (both - both.groupby(data.provider_index).transform("mean")).to_numpy()
+    within = within / both.std().to_numpy()
+    slopes, _, rank, _ = np.linalg.lstsq(within[:, 1:], within[:, 0])
+    spare_rows = len(outcome) - len(data.providers) - rank
+    if spare_rows > 0 and np.std(within[:, 0] - within[:, 1:] @ slopes) < 1e-10:
+        raise ValueError(
+            f"Providers and covariates determine the outcome {data.outcome_name!r} exactly, so "
+            "there is no noise to estimate. Is it repeated on each row, or among the predictors?"
+        )

@@ -106,20 +106,18 @@ def has_converged(quantities: xr.Dataset) -> bool:
 
 
 def _monitored(model: "pm.Model", post: xr.DataTree) -> xr.Dataset:
-    from inference.sampling.provenance import check_data, check_variables
+    from inference.sampling.provenance import check_origin, check_variables
 
     specification = find_specification(model)
-    check_variables(model, post, optional=specification.omitted if specification else ())
-    posterior = post["posterior"].to_dataset()
     free = [variable.name for variable in model.free_RVs]
     if specification is None:  # its data may rightly have been replaced since, for prediction
-        return posterior[free]
-    check_data(model, post)
-    monitored = specification.monitored(posterior)
-    if post.attrs.get("sampler") == "fast":
-        return monitored
-    declared = specification.declare().named_vars
-    return monitored.assign({name: posterior[name] for name in free if name not in declared})
+        check_variables(model, post)
+        return post["posterior"].to_dataset()[free]
+    reference = specification.declare()
+    check_origin(model, post, specification, reference)
+    posterior = post["posterior"].to_dataset()
+    added = {name: posterior[name] for name in free if name not in reference.named_vars}
+    return specification.monitored(posterior).assign(added)
 
 
 def _passes(r_hat: Floats, ess: Floats) -> Bools:

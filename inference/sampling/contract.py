@@ -65,7 +65,10 @@ class Specification(ABC):
 
     @abstractmethod
     def declare(self) -> "pm.Model":
-        """Build the whole model afresh, with its data as ``pm.Data`` or observed values."""
+        """Build the whole model afresh, with its data as ``pm.Data`` or observed values.
+
+        Use ``pm.Model(model=None)``, since the caller may be inside another model's block.
+        """
 
     @abstractmethod
     def sampler(self) -> FastSampler[Any]:

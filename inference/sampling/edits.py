@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 import pymc as pm
 from pytensor.compile import SharedVariable
+from pytensor.compile.ops import ViewOp
 from pytensor.graph.basic import equal_computations
-from pytensor.graph.traversal import ancestors
+from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor.random.type import RandomType
 
 from inference.sampling.contract import Specification
@@ -79,4 +80,13 @@ def _same_graphs(model: pm.Model, reference: pm.Model, names: list[str]) -> bool
 
 def _outputs(model: pm.Model, names: list[str]) -> list[Any]:
     variables = [model[name] for name in names]
-    return variables + [model.rvs_to_values[v] for v in variables if v in model.observed_RVs]
+    outputs = variables + [model.rvs_to_values[v] for v in variables if v in model.observed_RVs]
+    # A Deterministic wraps its expression in a view, which copying a model removes.
+    plain: dict[Any, Any] = {}
+    for node in toposort(outputs):
+        inputs = [plain.get(each, each) for each in node.inputs]
+        if type(node.op) is ViewOp:
+            plain[node.outputs[0]] = inputs[0]
+        elif inputs != node.inputs:
+            plain.update(zip(node.outputs, node.clone_with_new_inputs(inputs).outputs, strict=True))
+    return [plain.get(each, each) for each in outputs]

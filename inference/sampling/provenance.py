@@ -25,9 +25,20 @@ def checked_specification[S: Specification](model: pm.Model, post: xr.DataTree, 
     if not isinstance(specification, kind):
         wanted = kind.__name__.removesuffix("Specification").lower()
         raise ValueError(f"This needs a {wanted} model from bayes_models, and got another model.")
-    check_variables(model, post, optional=specification.omitted)
     reference = specification.declare()
-    check_data(reference, post)
+    check_origin(model, post, specification, reference)
+    if post.attrs.get("sampler") != "fast":
+        # Summaries read the specification's data, which an edit may have replaced in the model.
+        _check_data(reference, post)
+    return specification
+
+
+def check_origin(
+    model: pm.Model, post: xr.DataTree, specification: Specification, reference: pm.Model
+) -> None:
+    """Require draws of this model as it now stands; `reference` is its fresh declaration."""
+    check_variables(model, post, optional=specification.omitted)
+    _check_data(model, post)
     if "settings" in post.attrs:
         stored = json.loads(post.attrs["settings"])
         for name, value in json.loads(json.dumps(specification.settings)).items():
@@ -38,7 +49,6 @@ def checked_specification[S: Specification](model: pm.Model, post: xr.DataTree, 
         if bool(edit) != bool(post.attrs["edit"]):
             when = "the model" if edit else "the model that was sampled"
             raise _mismatch(f"in {when}, {edit or post.attrs['edit']}")
-    return specification
 
 
 def check_variables(model: pm.Model, post: xr.DataTree, optional: tuple[str, ...] = ()) -> None:
@@ -56,7 +66,7 @@ def check_variables(model: pm.Model, post: xr.DataTree, optional: tuple[str, ...
             raise _mismatch(f"its {dim!r} labels differ")
 
 
-def check_data(model: pm.Model, post: xr.DataTree) -> None:
+def _check_data(model: pm.Model, post: xr.DataTree) -> None:
     """Require the data that were stored with the draws to be the model's."""
     for group, expected in labelled_data(model).items():
         for name, values in expected.items():

@@ -1,4 +1,4 @@
-"""The provider sampler as the driver sees it: set-up, starting states and the result's variables."""
+"""The provider sampler as the driver sees it: set-up, starting states and recorded variables."""
 
 from typing import NamedTuple
 

@@ -58,7 +58,7 @@ def run(
         if problem.clustered:
             sweep_informed(state, rng)
         for sweep in range(problem.sweeps):
-            if problem.clustered:
+            for _ in range(2 * problem.clustered):  # the partition mixes more slowly than the rest
                 sweep_from_prior(state, rng)
                 split_or_merge(problem, state, rng)
                 update_concentration(problem.concentration, state, rng)

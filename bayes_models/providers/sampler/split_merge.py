@@ -6,7 +6,8 @@ Jacobian is 1), and send each other member to a with probability ∝ w·L(a). Ot
 clusters merge, with w ~ Beta(n_a, n_b). That Beta's constant cancels the Dirichlet process's
 Γ(n_a)Γ(n_b)/Γ(n), which leaves for a split the ratio
 
-    α · G₀(a)G₀(b) / (G₀(θ) q(δ)) · L_i(a)L_j(b) / (L_i(θ)L_j(θ)) · Π [w·L(a) + (1 − w)·L(b)] / L(θ).
+    α · G₀(a)G₀(b) / (G₀(θ) q(δ)) · L_i(a)L_j(b) / (L_i(θ)L_j(θ))
+      · Π [w·L(a) + (1 − w)·L(b)] / L(θ).
 """
 
 import math

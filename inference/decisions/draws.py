@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 
-_BLOCK_ELEMENTS = 250_000  # temporaries of this size stay in the processor's cache
+_BLOCK_ELEMENTS = 60_000  # temporaries of this size stay in the processor's cache
 
 
 class UnitDraws(NamedTuple):

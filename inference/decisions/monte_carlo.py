@@ -7,10 +7,12 @@ accepting a unit that is worse, or minus the cost of flagging one that is not.
 import numpy as np
 
 from inference.arrays import Bools, Floats
+from inference.decisions.draws import evenly_spaced
 
 #: An action stands when the difference in risk is more than this many errors from zero.
 ERRORS_TO_SETTLE = 2.0
 _TAIL_DRAWS = 10
+_BATCHES = 64  # in each chain
 _FEWEST_DRAWS = 4  # of a chain, for an effective sample size
 
 
@@ -20,6 +22,9 @@ def standard_error(values: Floats) -> Floats:
 
     if values.shape[-1] < _FEWEST_DRAWS:
         return np.full(len(values), np.inf)
+    # Means of short batches have the same overall mean, and far fewer lags to sum over.
+    edges = evenly_spaced(values.shape[-1] + 1, _BATCHES + 1)
+    values = np.add.reduceat(values, edges[:-1], axis=-1) / np.diff(edges)
     error = np.zeros(len(values))
     spread = np.ptp(values, axis=(1, 2))
     varies = spread > 0

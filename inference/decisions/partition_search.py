@@ -26,13 +26,13 @@ _NEGLIGIBLE_SHARE = 1e-4  # of the loss, as the gain of a whole sweep
 
 
 class Overlaps(NamedTuple):
-    """The cells of group g lie at ``start[g] : start[g] + length[g]`` of `cluster` and `count`."""
+    """Group g has the cells ``start[g] : start[g] + length[g]`` of `cluster` and `members`."""
 
     groups: Int32s  # (unit, draw), numbered across draws
     start: Ints
     length: Ints
     cluster: Int32s
-    count: Int32s
+    members: Int32s
     sizes: Ints  # n_k
     labels: Ints  # of the candidate
 
@@ -73,7 +73,7 @@ class PartitionSearch:
         return loss, table.labels
 
     def _loss(self, table: Overlaps) -> float:
-        shared = self._cost[table.count].sum() / self._groups.shape[1]
+        shared = self._cost[table.members].sum() / self._groups.shape[1]
         return max(float(self._cost[table.sizes].sum() - 2 * shared + self._constant), 0.0)
 
     def _tabulate(self, labels: Ints) -> Overlaps:
@@ -114,7 +114,7 @@ class PartitionSearch:
 @kernel(inner=True)
 def _move(table: Overlaps, unit: int, new: int) -> None:
     old = table.labels[unit]
-    cluster, count, length = table.cluster, table.count, table.length
+    cluster, count, length = table.cluster, table.members, table.length
     for draw in range(table.groups.shape[1]):
         group = table.groups[unit, draw]
         start = table.start[group]
@@ -162,7 +162,7 @@ def _sweep(table: Overlaps, order: Ints, steps: Floats, scores: Floats) -> int:
             start = table.start[group]
             for cell in range(np.uint64(start), np.uint64(start + table.length[group])):
                 k = table.cluster[cell]
-                scores[np.uint32(k)] += steps[np.uint32(table.count[cell] - (k == own))]
+                scores[np.uint32(k)] += steps[np.uint32(table.members[cell] - (k == own))]
         best, least = own, np.inf
         for k in range(len(scores)):
             change = steps[table.sizes[k] - (k == own)] - 2 * scores[k] / draws
@@ -183,5 +183,5 @@ def _merger_overlaps(table: Overlaps, cost: Floats, shared: Floats) -> None:
         start = table.start[group]
         for one in range(start, start + table.length[group]):
             for other in range(start, one):
-                a, b = table.count[one], table.count[other]
+                a, b = table.members[one], table.members[other]
                 shared[table.cluster[one], table.cluster[other]] += cost[a + b] - cost[a] - cost[b]

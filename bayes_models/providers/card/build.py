@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 import xarray as xr
+from threadpoolctl import threadpool_limits
 
 from bayes_models.providers.card.benchmarks import FLAG_PROBABILITY, choose_benchmark
 from bayes_models.providers.card.fit import Fit, Outcome
@@ -74,7 +75,9 @@ def report_card(
     if isinstance(loss, Linex):
         specification.require_finite_linex(loss.a)
     fit = Fit.read(specification.data, post["posterior"].to_dataset(), outcome)
-    population = Population(fit)
+    with threadpool_limits(1, "blas"):  # on products this small, more threads only wait
+        population = Population(fit)
+        rates = provider_rates(fit, population)
     benchmark = choose_benchmark(fit, population, margin, target_rate, threshold)
 
     default_rule = loss is None and cost_ratio is None
@@ -91,7 +94,7 @@ def report_card(
     chances, verdicts = ["prob_worse", "prob_better"], ["decision", "flagged"]
     table = pd.concat(
         [
-            provider_rates(fit, population),
+            rates,
             decision.table[chances],
             rank_intervals(fit.effects, ascending=outcome == "adverse"),
             _clusters(fit),

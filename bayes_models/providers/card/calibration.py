@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
+from threadpoolctl import threadpool_limits
 
 from bayes_models.providers.card.case_mix import case_mix
 from bayes_models.providers.card.fit import Fit
@@ -15,8 +16,8 @@ from inference.decisions.draws import blocks, evenly_spaced
 
 _GROUPS = 10
 _SMALLEST_GROUP = 10  # rows of patients, so that no group gives away one person's outcome
-_DRAWS = 400
-_REPLICATES = 10  # of each draw
+_DRAWS = 250
+_REPLICATES = 16  # of each draw
 _NOTABLE_DISPERSION = 1.25
 _SURPRISE = 0.001
 
@@ -60,7 +61,8 @@ def check_calibration(fit: Fit) -> CalibrationCheck:
     group = _quantile_groups(fit, score)
     size = np.bincount(group, data.size).astype(float)
     chosen = evenly_spaced(len(fit.coef), _DRAWS)
-    rates = _group_totals(fit, group, chosen) / size[:, None]
+    with threadpool_limits(1, "blas"):
+        rates = _group_totals(fit, group, chosen) / size[:, None]
 
     rng = np.random.default_rng(0)
     means, sizes = np.tile(rates, _REPLICATES), size[:, None]
@@ -93,7 +95,8 @@ def _quantile_groups(fit: Fit, score: Floats) -> Ints:
     totals = np.bincount(level, weight)
     passed = np.cumsum(totals)
     wanted = max(passed[-1] / _GROUPS, _SMALLEST_GROUP)
-    ends, taken = [], 0.0
+    ends: list[int] = []
+    taken = 0.0
     while True:
         end = int(np.searchsorted(passed, taken + np.floor(wanted)))
         if end >= len(passed) or passed[-1] - passed[end] < max(wanted / 2, _SMALLEST_GROUP):
@@ -107,11 +110,11 @@ def _group_totals(fit: Fit, group: Ints, chosen: np.ndarray) -> Floats:
     providers = len(fit.providers)
     mix = case_mix(fit, group * providers + fit.data.provider_index)
     row_group, provider = np.divmod(mix.group, providers)
-    effects, coef = np.ascontiguousarray(fit.effects.pooled[chosen].T), fit.coef[chosen]
+    effects = np.ascontiguousarray(fit.effects.pooled[chosen].T)
     groups = np.arange(group.max() + 1)[:, None]
     totals = np.zeros((len(groups), len(chosen)))
     for rows in blocks(len(provider), len(chosen)):
-        means = inverse_link(fit.data.family, mix.predictor(coef, rows) + effects[provider[rows]])
+        means = inverse_link(fit.data.family, mix.predictor(rows, chosen) + effects[provider[rows]])
         totals += ((row_group[rows] == groups) * mix.size[rows]) @ means
     return totals
 

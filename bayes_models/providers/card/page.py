@@ -87,10 +87,9 @@ def _columns(card: "ReportCard", table: pd.DataFrame) -> list[Column]:
 
     whole = "{:,.0f}".format
     marks = [f"† {wording.few_cases_note(fit)}" if few else "" for few in table["few_cases"]]
-    decisions = table["decision"].replace("acceptable", "not flagged")
     columns = [
         Column("Provider", table.index.tolist(), details=marks),
-        Column("Decision", decisions.tolist()),
+        Column("Decision", table["decision"].tolist()),
         column("Chance worse", "prob_worse", wording.chance),
         column("Chance better", "prob_better", wording.chance),
     ]

@@ -69,7 +69,7 @@ def caterpillar(card: "ReportCard", ax: "Axes | None") -> "Axes":
     ax.axvline(begins, color=INK, linewidth=0.9, linestyle="--", label="benchmark")
     ax.set_ylim(0.2 - 0.01 * count, 0.8 + 1.01 * count)
     _name_rows(ax, table["place"].to_numpy(), table.index, "Providers, from best to worst")
-    ax.set_xlabel(safe_label(f"Standardised {wording.measure(fit)} of {fit.data.outcome_name}", 80))
+    ax.set_xlabel(safe_label(f"{fit.data.outcome_name}: standardised {wording.measure(fit)}", 80))
     _rate_axis(fit, ax.xaxis)
     return _with_legend(ax)
 
@@ -153,7 +153,7 @@ def flags_by_cost_ratio(card: "ReportCard", break_even: pd.DataFrame, ax: "Axes 
     for (name, ratios), style in zip(break_even.iterrows(), cycle(["-", "--", "-.", ":"])):
         counts = np.searchsorted(np.sort(ratios), grid, side="right")
         ax.step(grid, counts, where="post", linestyle=style, label=safe_label(name, 30))
-    ax.axvline(own, color=MUTED, linewidth=0.9, label="this card")
+    ax.axvline(own, color=MUTED, linewidth=0.9, label="this card's k")
     _log_axis(ax, grid[0], grid[-1])
     ax.yaxis.get_major_locator().set_params(integer=True, nbins=5)  # type: ignore[call-arg]
     ax.set(xlabel="k: cost of a missed provider relative to a false flag", ylabel="Number flagged")
@@ -185,9 +185,9 @@ def _points(ax: "Axes", x: pd.Series, y: pd.Series, decisions: pd.Series) -> Non
                 y[chosen].to_numpy(),
                 _MARKERS[decision],
                 color=colour,
-                markersize=2.2 if crowded else 4.5,
+                markersize=(2.2 if decision == "acceptable" else 3.5) if crowded else 4.5,
                 markeredgewidth=0,
-                label="not flagged" if decision == "acceptable" else decision,
+                label=decision,
                 rasterized=crowded,
             )
 

@@ -34,14 +34,14 @@ class Population:
             self.overall_rate = float(np.clip(fit.overall_rate, 0.5 / total, highest))
         parts = blocks(len(fit.coef), max(len(weights), len(_NODES)))
         if self._family == "binomial":
-            self._centre = logit(self.overall_rate) - weights @ mix.offset
-            self._shift = np.vstack([self._logit_shifts(mix, fit.coef[part]) for part in parts])
+            self._centre = logit(self.overall_rate) - np.average(fit.risk, weights=fit.data.size)
+            self._shift = np.vstack([self._logit_shifts(mix, part) for part in parts])
         elif self._family == "poisson":
             self._shift = np.concatenate(
-                [logsumexp(mix.predictor(fit.coef[part]), 0, weights[:, None]) for part in parts]
+                [logsumexp(mix.predictor(draws=part), 0, weights[:, None]) for part in parts]
             )
         else:
-            self._shift = weights @ mix.predictor(fit.coef)
+            self._shift = weights @ mix.predictor()
 
     def rate(self, effect: Floats) -> Floats:
         """The population's rate at effects whose last axis is the draw."""
@@ -68,18 +68,20 @@ class Population:
         below = self._shift.take(cell)
         return below + share * (self._shift.take(cell + 1) - below)
 
-    def _logit_shifts(self, mix: CaseMix, coef: Floats) -> Floats:
+    def _logit_shifts(self, mix: CaseMix, part: slice) -> Floats:
         """Tabulate the shift, shaped (draw, node), from each draw's histogram of x′γ."""
-        logits = np.clip(mix.predictor(coef) + self._centre, -_FARTHEST_LOGIT, _FARTHEST_LOGIT)
+        logits = mix.predictor(draws=part) + self._centre
+        logits = np.clip(logits, -_FARTHEST_LOGIT, _FARTHEST_LOGIT)
+        draws = logits.shape[1]
         lowest = logits.min()
         position = (logits - lowest) / _HISTOGRAM_STEP
         cell = position.astype(np.intp)
         bins = int(cell.max()) + 2
         upper = (position - cell) * mix.size[:, None]  # a row is shared by its two nearest bins
-        cell += bins * np.arange(len(coef))
-        histogram = np.bincount(cell.ravel(), (mix.size[:, None] - upper).ravel(), bins * len(coef))
-        histogram[1:] += np.bincount(cell.ravel(), upper.ravel(), bins * len(coef) - 1)
-        histogram = histogram.reshape(len(coef), bins)
+        cell += bins * np.arange(draws)
+        histogram = np.bincount(cell.ravel(), (mix.size[:, None] - upper).ravel(), bins * draws)
+        histogram[1:] += np.bincount(cell.ravel(), upper.ravel(), bins * draws - 1)
+        histogram = histogram.reshape(draws, bins)
         odds = np.outer(np.exp(lowest + _HISTOGRAM_STEP * np.arange(bins)), np.exp(_NODES))
         failure = 1 / (1 + odds)
         return np.log(histogram @ (odds * failure) / (histogram @ failure)) - _NODES - self._centre

@@ -84,7 +84,7 @@ def _totals(
         provider = mix.group[rows] - first
         span = slice(provider[0], provider[-1] + 1)
         weights = (provider == np.arange(span.start, span.stop)[:, None]) * mix.size[rows]
-        predictor = mix.predictor(fit.coef, rows)
+        predictor = mix.predictor(rows)
         if family == "binomial":
             odds = _odds_against(fit, predictor)
             predicted[span] += weights @ _probability(odds * own_odds[provider])

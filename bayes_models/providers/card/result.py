@@ -7,6 +7,7 @@ from functools import cached_property
 from html import escape
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 
 from bayes_models.providers.card import plots, wording
@@ -33,6 +34,10 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _PREVIEW_ROWS = 10
+
+
+def _brief(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -62,12 +67,12 @@ class ReportCard:
     @property
     def flagged(self) -> pd.Index:
         """The flagged providers, most probably worse first."""
-        return self.by_concern.query("flagged").index
+        return self._with_decision("flagged")
 
     @property
     def undecided(self) -> pd.Index:
         """The providers whose decision could change with more draws."""
-        return self.by_concern.query("decision == 'undecided'").index
+        return self._with_decision("undecided")
 
     @property
     def false_discovery_rate(self) -> float:
@@ -78,15 +83,9 @@ class ReportCard:
     def by_concern(self) -> pd.DataFrame:
         """The table with flagged providers first, then undecided ones, each by P(worse)."""
         table = self.table
-        keys = pd.DataFrame(
-            {
-                "flagged": table["flagged"],
-                "undecided": table["decision"] == "undecided",
-                "prob_worse": table["prob_worse"],
-                "rank": table["rank"],
-            }
-        )
-        return table.loc[keys.sort_values(list(keys), ascending=False).index]
+        undecided = table["decision"] == "undecided"
+        keys = [table["rank"], table["prob_worse"], undecided, table["flagged"]]
+        return table.iloc[np.lexsort(-np.array(keys, dtype=float))]
 
     @cached_property
     def calibration(self) -> CalibrationCheck:
@@ -152,6 +151,10 @@ class ReportCard:
         """Write the table, with a row also for each provider that missing values removed."""
         write_csv(export_table(self), path)
 
+    def _with_decision(self, decision: str) -> pd.Index:
+        table = self.by_concern
+        return table.index[table["decision"] == decision]
+
     def _sensitivity(self, benchmarks: list[Benchmark], ratios: Sequence[float]) -> Sensitivity:
         named = {wording.benchmark_name(self, benchmark): benchmark for benchmark in benchmarks}
         linex_check = self.specification.require_finite_linex
@@ -168,11 +171,11 @@ class ReportCard:
     def __repr__(self) -> str:
         sentences, table = self._preview()
         lines = [textwrap.fill(sentence, 100) for sentence in sentences]
-        return "\n".join([*lines, table.to_string(float_format="%.4g")])
+        return "\n".join([*lines, table.to_string(float_format=_brief)])
 
     def _repr_html_(self) -> str:
         sentences, table = self._preview()
         # The classes keep a notebook from typesetting text between dollar signs.
         paragraphs = "".join(f"<p>{escape(sentence)}</p>" for sentence in sentences)
-        body = paragraphs + table.to_html(float_format="%.4g")
+        body = paragraphs + table.to_html(float_format=_brief)
         return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'

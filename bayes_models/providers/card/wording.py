@@ -37,16 +37,16 @@ def chance(probability: float) -> str:
 
 def rate_format(fit: Fit) -> Callable[[float], str]:
     """Write rates with the decimals that it takes to tell providers apart."""
-    rate = fit.overall_rate
+    rate, one_event = fit.overall_rate, 1 / fit.data.size.sum()
     if fit.data.family == "binomial":
-        decimals = _decimals(100 * min(rate, 1 - rate), least=1)
+        decimals = _decimals(100 * max(min(rate, 1 - rate), one_event), least=1)
         return lambda value: f"{value:.{decimals}%}"
-    decimals = _decimals(fit.scale if fit.data.family == "gaussian" else rate)
+    decimals = _decimals(fit.scale if fit.data.family == "gaussian" else max(rate, one_event))
     return lambda value: f"{value:z,.{decimals}f}"
 
 
 def _decimals(magnitude: float, least: int = 0) -> int:
-    return max(least, 2 - math.floor(math.log10(magnitude * 1.1))) if magnitude > 0 else 2
+    return max(least, 2 - math.floor(math.log10(magnitude * 1.1)))
 
 
 def measure(fit: Fit) -> str:
@@ -65,13 +65,16 @@ def benchmark_name(card: "ReportCard", benchmark: Benchmark) -> str:
     name = benchmark.kind.replace("_", " ")
     if benchmark.value is not None:
         name += f" {benchmark.value:.10g}"
-    if benchmark.margin:
-        name += f", {'lenient' if benchmark.margin > 0 else 'strict'} by {_margin(card, benchmark)}"
+    shift, family = card.fit.sign * benchmark.margin, card.fit.data.family
+    if shift and family == "gaussian":
+        name += f" {shift:+.4g}"
+    elif shift:
+        name += f", {'odds' if family == 'binomial' else 'rate'} × {np.exp(shift):.4g}"
     return f"{name} ({rate_format(card.fit)(benchmark.rate(card.fit, card.population))})"
 
 
-def _margin(card: "ReportCard", benchmark: Benchmark) -> str:
-    family, size = card.fit.data.family, abs(benchmark.margin)
+def _margin(card: "ReportCard") -> str:
+    family, size = card.fit.data.family, card.benchmark.margin
     if family == "gaussian":
         return f"{size:.3g}"
     factor = f"{np.exp(size):.4g}"
@@ -127,7 +130,7 @@ def _meaning_of_worse(card: "ReportCard") -> str:
     fit, benchmark = card.fit, card.benchmark
     data = fit.data
     direction = "higher" if fit.outcome == "adverse" else "lower"
-    margin = f", by more than {_margin(card, benchmark)}" if benchmark.margin else ""
+    margin = f", by more than {_margin(card)}" if benchmark.margin else ""
     adjusted = bool(data.terms or data.columns.expected or data.columns.offset)
     adjustment = "after allowing for case mix" if adjusted else "with no allowance for case mix"
     begins = rate_format(fit)(benchmark.rate(fit, card.population))

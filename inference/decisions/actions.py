@@ -1,0 +1,235 @@
+"""Bayes actions under any loss: the action of least posterior expected loss."""
+
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+from html import escape
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from inference.arrays import Floats
+from inference.decisions.draws import blocks, unit_draws
+from inference.decisions.monte_carlo import settle, standard_error
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Actions:
+    """The Bayes action for each unit.
+
+    Attributes
+    ----------
+    table
+        By unit: the ``action``, its ``expected_loss``, its ``advantage`` over the next best with
+        that difference's ``monte_carlo_error``, whether it is ``settled`` (ahead of every other
+        action beyond Monte Carlo error), and ``evpi``, the expected value of perfect information.
+    expected_loss, monte_carlo_error
+        Units × actions.
+    """
+
+    table: pd.DataFrame
+    expected_loss: pd.DataFrame
+    monte_carlo_error: pd.DataFrame
+
+    def _headline(self) -> str:
+        unsettled = (~self.table["settled"]).sum()
+        return f"Bayes actions; {unsettled} of {len(self.table)} could change with more draws"
+
+    def __repr__(self) -> str:
+        return f"{self._headline()}\n{self.table}"
+
+    def _repr_html_(self) -> str:
+        return f"<p>{escape(self._headline())}</p>{self.table.to_html(max_rows=60)}"
+
+
+def bayes_actions(
+    draws: ArrayLike | xr.Dataset | xr.DataTree,
+    loss: Callable[[Any, Any], ArrayLike] | pd.DataFrame,
+    actions: Iterable[Hashable] | None = None,
+) -> Actions:
+    """Choose, for each unit, the action whose loss has the least posterior mean.
+
+    Parameters
+    ----------
+    draws
+        A posterior; or one quantity, as a DataArray or an array ([chain,] draw[, unit]).
+    loss
+        A function ``loss(action, draws)`` that gives the loss in each draw, by unit if there are
+        several. Gains are negative losses. Or a table of actions (rows) × states (columns), when
+        the draws are of those states.
+    actions
+        What to choose from; by default a table's rows. Of equal actions the first wins.
+
+    Examples
+    --------
+    >>> demand = np.random.default_rng(1).poisson(20, size=(4, 500, 1))
+    >>> def loss(stock, demand):
+    ...     return 1.0 * stock - 4.0 * np.minimum(stock, demand)
+    >>> bayes_actions(demand, loss, actions=[15, 23, 30]).table["action"].tolist()
+    [23]
+    """
+    if isinstance(loss, pd.DataFrame):
+        states = unit_draws(draws)
+        matrix = _loss_matrix(loss if actions is None else loss.loc[list(actions)])
+        codes = matrix.columns.astype(object).get_indexer(states.values.ravel().astype(object))
+        if (codes < 0).any():
+            state = states.values.flat[codes.argmin()]
+            raise ValueError(f"The loss table has no column for the state {state}.")
+        labels, units = matrix.index, states.units
+        losses = matrix.to_numpy()[:, codes.reshape(states.values.shape)]
+    elif not callable(loss):
+        raise TypeError("`loss` must be a function of an action and the draws, or a DataFrame.")
+    else:
+        labels = _action_labels([] if actions is None else actions)
+        losses, units = _evaluate(loss, labels, draws)
+    losses = np.moveaxis(losses, -1, 1)
+    parts = (losses[:, rows] for rows in blocks(len(units), losses[:, 0].size))
+    return _summarise(parts, losses.min(axis=0).mean(axis=(1, 2)), units, labels, exact=False)
+
+
+def classify(
+    probabilities: pd.DataFrame | xr.DataArray, loss: pd.DataFrame | None = None
+) -> Actions:
+    """Choose an action for each unit from the probabilities of its classes.
+
+    Parameters
+    ----------
+    probabilities
+        A table of units × classes, taken as exact; or a DataArray of posterior draws with the
+        dimensions chain, draw, units and, last, classes.
+    loss
+        Actions (rows) × true classes (columns). Actions need not be classes: "refer" may be one.
+        By default each wrong class costs 1.
+
+    Examples
+    --------
+    >>> chance = pd.DataFrame({"well": [0.95, 0.7], "ill": [0.05, 0.3]})
+    >>> loss = pd.DataFrame({"well": [0, 1], "ill": [5, 0]}, index=["wait", "treat"])
+    >>> classify(chance, loss).table["action"].tolist()
+    ['wait', 'treat']
+    """
+    chance, units, classes = _class_probabilities(probabilities)
+    if loss is None:
+        loss = pd.DataFrame(1 - np.eye(len(classes)), classes, classes)
+    matrix = _loss_matrix(loss)
+    if set(matrix.columns) != set(classes):
+        raise ValueError(
+            f"The loss table needs one column for each class, {classes.tolist()}, "
+            f"and has {matrix.columns.tolist()}."
+        )
+    costs = matrix.to_numpy()[:, [matrix.columns.tolist().index(each) for each in classes]]
+    parts = (
+        np.moveaxis(chance[rows] @ costs.T, -1, 0) for rows in blocks(len(units), chance[0].size)
+    )
+    informed = chance.mean(axis=(1, 2)) @ costs.min(axis=0)
+    exact = isinstance(probabilities, pd.DataFrame)
+    return _summarise(parts, informed, units, matrix.index, exact)
+
+
+def _action_labels(actions: Iterable[Hashable]) -> pd.Index:
+    labels = pd.Index(list(actions), name="action", tupleize_cols=False)
+    if len(labels) < 2 or labels.has_duplicates:
+        raise ValueError(f"Give two or more different actions, not {labels.tolist()}.")
+    return labels
+
+
+def _loss_matrix(loss: pd.DataFrame) -> pd.DataFrame:
+    if not isinstance(loss, pd.DataFrame):
+        raise TypeError("`loss` must be a DataFrame of actions (rows) × classes (columns).")
+    matrix = loss.astype(float).set_axis(_action_labels(loss.index))
+    if matrix.columns.has_duplicates or not np.isfinite(matrix.to_numpy()).all():
+        raise ValueError("The loss table needs distinct columns and a finite number in each cell.")
+    return matrix
+
+
+def _evaluate(
+    loss: Callable[[Any, Any], ArrayLike], actions: pd.Index, draws: Any
+) -> tuple[Floats, pd.Index]:
+    """Losses shaped (action, chain, draw, unit). An action may cost the same in every draw."""
+    if isinstance(draws, xr.DataTree):
+        draws = (draws["posterior"] if "posterior" in draws.children else draws).to_dataset()
+    elif not isinstance(draws, xr.Dataset | xr.DataArray | pd.DataFrame):
+        draws = np.asarray(draws)
+    results: list[Any] = [loss(action, draws) for action in actions]
+    template = max(results, key=np.ndim)
+    if np.ndim(template) == 0:
+        raise ValueError("The loss must give one value for each draw, not a summary of them.")
+    if isinstance(draws, xr.Dataset | xr.DataArray):
+        if not isinstance(template, xr.DataArray):
+            raise TypeError("For labelled draws the loss must return a DataArray; use xr.where.")
+        results = list(xr.broadcast(*map(xr.DataArray, results)))
+    else:
+        results = [each if np.ndim(each) else template * 0.0 + each for each in results]
+    checked = []
+    for action, result in zip(actions, results, strict=True):
+        try:
+            checked.append(unit_draws(result))
+        except ValueError as error:
+            raise ValueError(f"In the loss of action {action!r}: {error}") from None
+    return np.stack([each.values for each in checked], dtype=float), checked[0].units
+
+
+def _class_probabilities(given: Any) -> tuple[Floats, pd.Index, pd.Index]:
+    """Probabilities shaped (unit, chain, draw, class), with the units and the classes."""
+    if isinstance(given, pd.DataFrame):
+        units, classes = given.index, given.columns
+        chance = given.to_numpy(float)[:, np.newaxis, np.newaxis]
+    elif isinstance(given, xr.DataArray) and given.ndim == 4:
+        unit, label = (dim for dim in given.dims if dim not in ("chain", "draw"))
+        units, classes = given.get_index(unit), given.get_index(label)
+        chance = given.transpose(unit, "chain", "draw", label).to_numpy()
+    else:
+        raise TypeError(
+            "Probabilities must be a DataFrame of units × classes, or a DataArray with the "
+            "dimensions chain, draw, units and classes."
+        )
+    if chance.size == 0:
+        raise ValueError("There are no probabilities to classify from.")
+    total = chance @ np.ones(len(classes))
+    valid = (chance >= 0).all(axis=(1, 2, 3)) & (np.abs(total - 1) < 1e-6).all(axis=(1, 2))
+    if not valid.all():
+        raise ValueError(
+            f"The probabilities of unit '{units[valid.argmin()]}' must be at least 0 and sum to 1."
+        )
+    return chance, units, classes
+
+
+def _summarise(
+    parts: Iterable[Floats], informed: Floats, units: pd.Index, actions: pd.Index, exact: bool
+) -> Actions:
+    """Each part is (action, unit, chain, draw); `informed` is the loss if the truth were known."""
+    risk, error, lead_error, settled = map(
+        np.concatenate, zip(*(_compare(part, exact) for part in parts), strict=True)
+    )
+    least, second = np.sort(risk, axis=1)[:, :2].T
+    table = {
+        "action": actions[risk.argmin(axis=1)],
+        "expected_loss": least,
+        "advantage": second - least,
+        "monte_carlo_error": lead_error,
+        "settled": settled,
+        "evpi": np.maximum(least - informed, 0.0),
+    }
+    return Actions(
+        pd.DataFrame(table, units),
+        pd.DataFrame(risk, units, actions),
+        pd.DataFrame(error, units, actions),
+    )
+
+
+def _compare(losses: Floats, exact: bool) -> tuple[np.ndarray, ...]:
+    risk = losses.mean(axis=(2, 3)).T
+    unit = np.arange(len(risk))
+    if exact:
+        return risk, np.zeros_like(risk), np.zeros(len(risk)), np.full(len(risk), True)
+    best, *rivals = np.argsort(risk, axis=1, kind="stable").T
+    # Differences are taken draw by draw, so noise that two actions share cancels.
+    leads = (losses[rival, unit] - losses[best, unit] for rival in rivals)
+    errors, settled = zip(
+        *(settle(np.abs(lead), lead > 0, cost_ratio=1.0, tie_cost=0.0) for lead in leads),
+        strict=True,
+    )
+    each_error = np.column_stack([standard_error(each) for each in losses])
+    return risk, each_error, errors[0], np.all(settled, axis=0)

@@ -9,3 +9,4 @@ from .selection.builder import selection_model as selection_model
 from .selection.space import ModelSpace as ModelSpace
 from .selection.space import model_space as model_space
 from .selection.space import plot_priors as plot_priors
+from .selection.nested import bayes_factor as bayes_factor

@@ -11,14 +11,13 @@ import pandas as pd
 
 from bayes_models import tables
 from bayes_models.formulas import Design, build_design, parse_formula, require_separable_terms
+from bayes_models.selection.linear.least_squares import COLLINEAR
 from inference.arrays import Bools, Floats, Ints
 from inference.sampling.contract import frozen
 
 type Family = Literal["gaussian", "probit"]
 
 MAX_COLUMNS = 10_000
-#: A column is collinear with others if they leave less than this share of its variance.
-COLLINEAR = 1e-10
 
 
 @dataclass(frozen=True, eq=False)
@@ -222,7 +221,7 @@ def _twins(
         correlations = predictors[:, column] @ predictors[:, others] / (rows - 1)
         for other in others[1 - correlations**2 < COLLINEAR]:
             first, second = sorted((int(term_of[column]), int(term_of[other])))
-            # Far from zero a product is nearly a multiple of its parent, yet adds to it.
-            if first != second and first not in parents[second]:
+            # Far from zero a product is nearly a multiple of a parent, yet adds to it.
+            if {first, *parents[first]}.isdisjoint([second, *parents[second]]):
                 pairs.add((first, second))
     return tuple(sorted(pairs))

@@ -28,7 +28,7 @@ class ModelRules(NamedTuple):
 
 @kernel(inner=True, inline=True)
 def _all_are(rules: ModelRules, included: Bools, run: int, wanted: bool) -> bool:
-    for link in range(rules.link_starts[run], rules.link_starts[run + 1]):  # noqa: SIM110
+    for link in range(rules.link_starts[run], rules.link_starts[run + 1]):
         if included[rules.links[link]] != wanted:
             return False
     return True

@@ -49,7 +49,7 @@ def card_page(card: "ReportCard", title: str | None) -> str:
         given_expected=uses_given_expected(fit),
         figures=_figures(card, sensitivity, own_benchmark),
         most_co_clustered=plots.MOST_CO_CLUSTERED,
-        cluster_sizes=[f"{size:,}" for size in table["cluster"].value_counts().sort_index()],
+        cluster_sizes=[str(size) for size in table["cluster"].value_counts().sort_index()],
         sensitivity=sensitivity,
         sensitivity_rows=_sensitivity_rows(sensitivity),
         own_benchmark=own_benchmark,
@@ -60,7 +60,7 @@ def card_page(card: "ReportCard", title: str | None) -> str:
 
 def _tiles(card: "ReportCard") -> dict[str, str]:
     fit = card.fit
-    tiles = {"providers assessed": f"{len(card.table):,}"}
+    tiles = {"providers": f"{len(card.table):,}"}
     if fit.counts_patients:
         tiles["cases"] = f"{fit.data.size.sum():,.0f}"
     else:

@@ -6,6 +6,11 @@ for (const box of document.querySelectorAll(".sortable")) {
   const words = new Intl.Collator(undefined, { numeric: true });
 
   headings.forEach((heading, column) => {
+    heading.addEventListener("keydown", (event) => {
+      if (event.key !== "Enter" && event.key !== " ") return;
+      event.preventDefault();
+      heading.click();
+    });
     heading.addEventListener("click", () => {
       const sign = heading.getAttribute("aria-sort") === "ascending" ? -1 : 1;
       for (const other of headings) other.removeAttribute("aria-sort");

@@ -155,7 +155,7 @@ def test_page_works_in_chromium(awkward_card, tmp_path):
         for expected in (rising, rising[::-1]):
             page.get_by_role("button", name="Cases").click()
             assert column(5) == expected
-        page.get_by_role("button", name="Provider").click()
+        page.get_by_role("button", name="Provider").press("Enter")
         page.get_by_role("searchbox").fill("ward")
         assert column(1) == ["Ward 9", "Ward 10"]
         page.get_by_role("searchbox").fill("")

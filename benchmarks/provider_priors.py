@@ -9,24 +9,23 @@ from sklearn.metrics import adjusted_rand_score
 
 import bayes_models as bm
 import inference
-from bayes_models.priors import Gamma, Uniform
+from bayes_models.priors import Gamma
 from benchmarks import harness
 
 RUNS, PROVIDERS, PATIENTS = 10, 60, 500
 CANDIDATES = {
     "α ~ U(0, 30), σ ~ U(0, 10) (the paper)": bm.ProviderPriors.guglielmi(),
-    "α ~ U(0, 30), σ ~ U(0, 2)": bm.ProviderPriors(concentration=Uniform(0, 30)),
     "α ~ Gamma(2, 0.5), σ ~ U(0, 2)": bm.ProviderPriors(concentration=Gamma(2, 0.5)),
+    "α ~ Gamma(1, 0.25), σ ~ U(0, 2)": bm.ProviderPriors(concentration=Gamma(1, 0.25)),
     "α ~ Gamma(2, 2), σ ~ U(0, 2) (default)": bm.ProviderPriors(),
-    "α ~ Gamma(2, 8), σ ~ U(0, 2)": bm.ProviderPriors(concentration=Gamma(2, 8)),
 }
 
 
-def fitted_card(effects, priors, rng):
-    deaths = rng.binomial(PATIENTS, expit(logit(0.2) + effects))
+def fitted_card(effects, priors, rng, patients=PATIENTS):
+    deaths = rng.binomial(patients, expit(logit(0.2) + effects))
     table = pd.DataFrame({"site": [f"{j:02}" for j in range(PROVIDERS)], "deaths": deaths})
     model = bm.provider_model(
-        "deaths ~ 1", table.assign(cases=PATIENTS), provider="site", trials="cases", priors=priors
+        "deaths ~ 1", table.assign(cases=patients), provider="site", trials="cases", priors=priors
     )
     post = inference.sample(model, random_seed=rng, progressbar=False)
     return post.posterior, bm.report_card(model, post, outcome="adverse").table.sort_index()
@@ -36,6 +35,7 @@ def one_run(priors, seed):
     rng = np.random.default_rng(seed)
     groups = np.arange(PROVIDERS) % 3
     draws, three = fitted_card(groups - 1.0, priors, rng)
+    sparse, _ = fitted_card(groups - 1.0, priors, rng, patients=30)
     _, alike = fitted_card(np.zeros(PROVIDERS), priors, rng)
     spread = rng.normal(0, 0.3, PROVIDERS)
     smooth, continuum = fitted_card(spread, priors, rng)
@@ -45,6 +45,7 @@ def one_run(priors, seed):
     return {
         "Three groups: clusters": float(draws["n_clusters"].mean()),
         "Three groups: ARI": adjusted_rand_score(groups, three["cluster"]),
+        "Three groups, 30 patients each: clusters": float(sparse["n_clusters"].mean()),
         "All alike: share of runs with a flag": float(alike["flagged"].any()),
         "Continuum: 95% coverage": float(((lower < spread) & (spread < upper)).mean()),
         "Continuum: flags": float(continuum["flagged"].sum()),

@@ -58,10 +58,13 @@ def our_speed(table, draws):
 def nimble_speed(table, iterations):
     """ESS per CPU second of sampling alone, and the seconds before sampling starts."""
     covariates = table.drop(columns=["y", "provider"])
-    labels = table[["y"]].assign(provider=pd.factorize(table["provider"])[0] + 1)
+    keys = pd.DataFrame({"provider": pd.factorize(table["provider"])[0] + 1})
+    keys = keys.join(covariates - covariates.mean())
+    # Pooling like patients is the speed-up that a practised NIMBLE user would apply.
+    pooled = table["y"].groupby([keys[name] for name in keys]).agg(y="sum", trials="size")
     with tempfile.TemporaryDirectory() as folder:
         rows, out = Path(folder, "rows.csv"), Path(folder, "draws")
-        labels.join(covariates - covariates.mean()).to_csv(rows, index=False)
+        pooled.reset_index()[["y", "trials", *keys]].to_csv(rows, index=False)
         result, _ = harness.run_r("nimble_providers.R", rows, iterations, out)
         draws = np.fromfile(out).reshape(result["quantities"], -1).T
     return harness.least_ess([draws[np.newaxis]]) / result["sampling"], result["set_up"]

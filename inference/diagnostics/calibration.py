@@ -71,7 +71,7 @@ def calibrate(
         row = {}
         for name, true in truth.items():
             for cell, value in np.ndenumerate(true):
-                values = found[name][0, :, *cell]
+                values = found[name][0].T[cell[::-1]]
                 spread = rng.random() * (1 + np.sum(values == value))  # breaks ties at random
                 label = f"{name}{list(cell) or ''}"
                 row[label] = (np.sum(values < value) + spread) / (draws + 1)

@@ -29,7 +29,7 @@ def checked_specification[S: Specification](model: pm.Model, post: xr.DataTree, 
     check_origin(model, post, specification, reference)
     if post.attrs.get("sampler") != "fast":
         # Summaries read the specification's data, which an edit may have replaced in the model.
-        _check_data(reference, post)
+        check_data(reference, post)
     return specification
 
 
@@ -38,7 +38,7 @@ def check_origin(
 ) -> None:
     """Require draws of this model as it now stands; `reference` is its fresh declaration."""
     check_variables(model, post, optional=specification.omitted)
-    _check_data(model, post)
+    check_data(model, post)
     if "settings" in post.attrs:
         stored = json.loads(post.attrs["settings"])
         for name, value in json.loads(json.dumps(specification.settings)).items():
@@ -66,7 +66,7 @@ def check_variables(model: pm.Model, post: xr.DataTree, optional: tuple[str, ...
             raise _mismatch(f"its {dim!r} labels differ")
 
 
-def _check_data(model: pm.Model, post: xr.DataTree) -> None:
+def check_data(model: pm.Model, post: xr.DataTree) -> None:
     """Require the data that were stored with the draws to be the model's."""
     for group, expected in labelled_data(model).items():
         for name, values in expected.items():

@@ -85,17 +85,19 @@ def approximate(rows: SortedRows, centre: float, unit: float) -> Approximation:
     def penalised(coef: Floats, effects: Floats) -> tuple[float, Floats]:
         eta = effects[rows.provider] + rows.offset + coef @ rows.design
         if rows.family == "gaussian":
-            fit = -0.5 * np.sum((rows.outcome - eta) ** 2)
+            fit = -0.5 * float(np.sum((rows.outcome - eta) ** 2))
         else:
             with np.errstate(over="ignore"):
                 cumulant = np.exp(eta) if rows.family == "poisson" else np.logaddexp(0, eta)
-            fit = rows.outcome @ eta - rows.size @ cumulant
-        return precision * (fit - 0.5 * np.sum((effects - centre) ** 2)) - 0.5 * coef @ coef, eta
+            fit = float(rows.outcome @ eta - rows.size @ cumulant)
+        penalty = precision * np.sum((effects - centre) ** 2) + coef @ coef
+        return precision * fit - 0.5 * float(penalty), eta
 
     height, eta = penalised(coef, effects)
     for _ in range(50):
         mean = inverse_link(rows.family, eta)
-        variance = {"binomial": mean * (1 - mean), "poisson": mean, "gaussian": 1.0}[rows.family]
+        variance = mean * (1 - mean) if rows.family == "binomial" else mean
+        variance = np.ones(len(mean)) if rows.family == "gaussian" else variance
         weight, residual = rows.size * variance, rows.outcome - rows.size * mean
         information = rows.by_provider(weight) + 1e-12  # a provider may have no cases
         weighted = rows.design * weight

@@ -6,7 +6,7 @@ import itertools
 import math
 import re
 import warnings
-from collections.abc import Hashable, Iterable
+from collections.abc import Container, Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +22,7 @@ from inference.arrays import Floats
 
 #: The most cells that a design matrix may have: 1.6 GB.
 MAX_CELLS = 200_000_000
+_MOST_NUMBERED_LEVELS = 10
 
 
 @dataclass(frozen=True)
@@ -110,7 +111,7 @@ def parse_formula(
         )
         outcome, predictors = parsed.lhs, parsed.rhs
         read = [
-            _columns_read([factor for term in side for factor in term.factors], data)
+            columns_read([factor for term in side for factor in term.factors], data)
             for side in (outcome, predictors)
         ]
     except (FormulaicError, SyntaxError, AttributeError) as error:
@@ -135,7 +136,7 @@ def build_design(
 ) -> tuple[Design, Floats]:
     """Encode the predictors of complete rows. Constant and infinite columns are refused."""
     terms = [term for term in formula.predictors if term.degree > 0]
-    coded = _columns_read([f for t in terms for f in t.factors if f.expr.startswith("C(")], data)
+    coded = columns_read([f for t in terms for f in t.factors if f.expr.startswith("C(")], data)
     columns = {name: _predictor(data[name], name in coded) for name in formula.predictor_columns}
     table = pd.DataFrame(columns, index=data.index)
     _require_width(terms, table, min(max_columns, MAX_CELLS // len(data)))
@@ -171,9 +172,9 @@ def require_separable_terms(formula: ParsedFormula, data: pd.DataFrame) -> None:
     for factors, term in interactions.items():
         levels = {}
         for factor in term.factors:
-            names = _columns_read([factor], data)
+            names = columns_read([factor], data)
             coded = factor.expr.startswith("C(") and len(names) == 1
-            if coded or (names == (factor.expr,) and _is_labels(data[factor.expr])):
+            if coded or (names == (factor.expr,) and tables.is_text(data[factor.expr])):
                 levels[names[0]] = tables.labels(data[names[0]])
                 margin = factors - {factor.expr}
                 if margin not in terms and owners.setdefault(margin, term) is not term:
@@ -192,12 +193,11 @@ def require_separable_terms(formula: ParsedFormula, data: pd.DataFrame) -> None:
                 )
 
 
-def _is_labels(column: pd.Series) -> bool:
-    return tables.is_text(column) and not _is_mostly_numbers(column)
+def columns_read(factors: list[Any], data: Container[str] = ()) -> tuple[str, ...]:
+    """The columns that a formula's factors read. Names in `data` are columns, not functions.
 
-
-def _columns_read(factors: list[Any], data: pd.DataFrame) -> tuple[str, ...]:
-    """Formulaic's own list misses the arguments of splines, and cuts names at a full stop."""
+    Formulaic's own list misses the arguments of splines, and cuts names at a full stop.
+    """
     names = []
     for factor in factors:
         if factor.eval_method.value == "lookup":
@@ -218,7 +218,9 @@ def _columns_read(factors: list[Any], data: pd.DataFrame) -> tuple[str, ...]:
 
 def _predictor(column: pd.Series, coded: bool) -> pd.Categorical | np.ndarray:
     values: pd.Categorical | np.ndarray
-    if tables.is_text(column) and (coded or not _is_mostly_numbers(column)):
+    if tables.is_text(column):
+        if not coded:
+            _refuse_numbers_as_text(column)
         values = tables.labels(column)
         constant = len(values.categories) == 1
     else:
@@ -231,19 +233,28 @@ def _predictor(column: pd.Series, coded: bool) -> pd.Categorical | np.ndarray:
     return values
 
 
-def _is_mostly_numbers(column: pd.Series) -> bool:
-    """One stray word must not turn a column of ages into a factor with eighty levels."""
+def _refuse_numbers_as_text(column: pd.Series) -> None:
+    """One stray word must not turn a column of ages into a factor, nor may codes become a slope."""
     if isinstance(column.dtype, pd.CategoricalDtype):
-        return False
+        return
     values = pd.Series(column.unique(), dtype=object)
     numeric = pd.to_numeric(values, errors="coerce").notna()
     padded = values.astype(str).str.match(r"0\d")  # a code, such as 007
-    return bool(numeric.sum() > 10 and numeric.mean() > 0.75 and not padded.any())
+    if numeric.mean() <= 0.5 or padded.any():
+        return
+    name = str(column.name)
+    coded = f"C({name})" if name.isidentifier() else f"C(`{name}`)"
+    advice = f"Make it numeric or, if it holds categories, write {coded} in the formula."
+    words = values[~numeric].tolist()
+    problem = f"Column {name!r} mixes numbers with {tables.listing(map(repr, words), 3)}"
+    tables.refuse_rows(column.index, column.isin(words), problem, advice)
+    if len(values) > _MOST_NUMBERED_LEVELS:
+        raise ValueError(f"Column {name!r} holds {len(values):,} numbers as text. {advice}")
 
 
 def _require_width(terms: list[Any], table: pd.DataFrame, most: int) -> None:
     def width(factor: Any) -> int:
-        names = _columns_read([factor], table)
+        names = columns_read([factor], table)
         is_factor = factor.expr.startswith("C(") or (
             factor.expr in table and table[factor.expr].dtype == "category"
         )

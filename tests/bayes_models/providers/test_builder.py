@@ -46,6 +46,7 @@ def read(formula="died ~ age + sex", table=TABLE, **options):
         ({"table": changed("died", 0.5)}, "not 0 or 1 in row 12"),
         ({"table": changed("age", np.inf)}, "'age' is infinite in row 12"),
         ({"table": changed("age", "?")}, r"'age'.*'\?' in row 12"),
+        ({"table": pd.concat([TABLE] * 2).assign(age=[*map(str, range(12))])}, r"C\(age\)"),
         ({"table": TABLE.assign(died=list("ADADDA"))}, "`event=`"),
         ({"table": TABLE.assign(died=list("ADADDU")), "event": "D"}, "two values"),
         ({"table": TABLE.assign(age=3)}, "'age' is constant"),

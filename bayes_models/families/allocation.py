@@ -1,0 +1,107 @@
+"""Kernels between log-densities and `Members`: weigh a block of rows, and group labelled rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bayes_models.families import linked
+from bayes_models.families.contract import BLOCK, Members
+from bayes_models.numerics.elementary import exp_into
+from inference.arrays import Floats, Ints
+from inference.compiled import kernel
+
+#: The label of a row whose component is not known.
+UNKNOWN = -1
+
+
+class Block(NamedTuple):
+    """Scratch for `BLOCK` rows. Row i has density ``exp(peak[i]) * odds[j, i]`` with component j."""
+
+    logs: Floats
+    odds: Floats
+    peak: Floats
+    total: Floats
+    uniform: Floats
+
+
+def new_block(slots: int) -> Block:
+    return Block(*np.zeros((2, slots, BLOCK)), *np.zeros((3, BLOCK)))
+
+
+def new_members(slots: int, entries: int) -> Members:
+    edges = np.zeros(slots + 1, np.int64)
+    return Members(np.arange(slots), edges, np.zeros(entries, np.int64), np.ones(entries))
+
+
+@kernel(inner=True)
+def weigh_block(
+    table: Ints, slots: Ints, log_weights: Floats, known: Ints, first: int, last: int, block: Block
+) -> None:
+    """Fill in `odds`, their `total` and `peak`. `known` is a slot for each row, or empty."""
+    logs, peak, total, size = block.logs, block.peak, block.total, last - first
+    for j in range(len(slots)):
+        log_weight = log_weights[j]
+        for i in range(size):
+            logs[j, i] = log_weight
+    linked.add_log_density(table, slots, first, last, logs)
+    classes = known[first:last]
+    for i in range(size):
+        peak[i], total[i] = -1e300, 0.0
+    for j in range(len(slots)):
+        slot = slots[j]
+        for i in range(len(classes)):
+            if classes[i] != UNKNOWN and classes[i] != slot:
+                logs[j, i] = -np.inf
+        for i in range(size):
+            peak[i] = logs[j, i] if logs[j, i] > peak[i] else peak[i]
+    for j in range(len(slots)):
+        for i in range(size):
+            logs[j, i] -= peak[i]
+        exp_into(logs[j, :size], block.odds[j, :size])
+        for i in range(size):
+            total[i] += block.odds[j, i]
+
+
+@kernel(inner=True)
+def fill_uniform(rng: np.random.Generator, out: Floats) -> None:
+    """SplitMix64 from a seed of the generator's. Unlike calls to the generator, it vectorises."""
+    seed = np.uint64(rng.random() * 2.0**53) * np.uint64(0xD1342543DE82EF95)
+    for i in range(len(out)):
+        bits = seed + np.uint64(i + 1) * np.uint64(0x9E3779B97F4A7C15)
+        bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+        bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+        out[i] = (np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(12)) + 0.5) * 2.0**-52
+
+
+@kernel(inner=True)
+def group_rows(labels: Ints, members: Members) -> None:
+    """Sort rows by their labels, which are positions in ``members.slots``."""
+    edges, count = members.edges, len(members.slots)
+    edges[0] = start = 0
+    for j in range(count):
+        edges[j + 1] = start  # it advances to the group's end as the rows are placed
+        for row in range(len(labels)):
+            start += labels[row] == j
+    for row in range(len(labels)):
+        cursor = np.uint64(labels[row] + 1)
+        members.rows[np.uint64(edges[cursor])] = row
+        edges[cursor] += 1
+
+
+@kernel()
+def settle(table: Ints, rng: np.random.Generator, members: Members) -> None:
+    """Give the members' slots, and the shared parameters, values that suit their rows."""
+    for j in range(len(members.slots)):
+        first, last = members.edges[j], members.edges[j + 1]
+        rows, weights = members.rows[first:last], members.weights[first:last]
+        linked.propose(table, rng, members.slots[j], rows, weights, True)
+    for _ in range(3):
+        linked.update(table, rng, members)
+
+
+def members_of(labels: Ints, components: int, weights: Floats | None = None) -> Members:
+    """The members of slots 0 to `components` − 1, from a label for each row."""
+    rows = np.argsort(labels, kind="stable")
+    edges = np.searchsorted(labels[rows], np.arange(components + 1))
+    weights = np.ones(len(rows)) if weights is None else weights[rows]
+    return Members(np.arange(components), edges, rows, weights)

@@ -1,0 +1,130 @@
+"""Recorded parameters, and what they say about rows: a block at a time, in bounded memory."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from bayes_models.families import linked
+from bayes_models.families.allocation import Block, new_block, weigh_block
+from bayes_models.families.contract import BLOCK
+from bayes_models.families.joint import JointFamily
+from bayes_models.families.linked import Linked
+from inference.arrays import Floats, Ints
+from inference.compiled import kernel
+from inference.decisions.draws import evenly_spaced
+
+NONE_KNOWN = np.zeros(0, np.int64)
+_ROWS_AT_ONCE = 16 * BLOCK
+_CELLS_AT_ONCE = 250_000
+
+
+class ComponentDraws(NamedTuple):
+    """Draws as `Linked` lays them out. A component of weight 0 is never evaluated."""
+
+    weights: Floats  # draws × components
+    components: Floats  # draws × components × width
+    shared: Floats  # draws × shared width
+
+    def take(self, draws: Ints | slice) -> Self:
+        return self._make(array[draws] for array in self)
+
+    def thinned(self, most: int) -> Self:
+        return self.take(evenly_spaced(len(self.weights), most))
+
+    def permuted(self, order: Ints) -> Self:
+        """Component k of draw d becomes what ``order[d, k]`` was."""
+        draw = np.arange(len(order))[:, np.newaxis]
+        return self._make((self.weights[draw, order], self.components[draw, order], self.shared))
+
+
+class Weighed(NamedTuple):
+    """Some rows under some draws."""
+
+    draws: slice
+    rows: slice
+    probabilities: Floats  # draws × components × rows
+    log_density: Floats  # draws × rows, of the mixture
+
+
+def weigh(joint: JointFamily, draws: ComponentDraws, known: Ints = NONE_KNOWN) -> Iterator[Weighed]:
+    """Go through all rows and draws. A `known` component counts as part of the row."""
+    count, components = draws.weights.shape
+    for first in range(0, len(joint), _ROWS_AT_ONCE):
+        rows = slice(first, min(first + _ROWS_AT_ONCE, len(joint)))
+        part = joint if len(joint) <= _ROWS_AT_ONCE else joint.take(rows)
+        states = part.link(components)
+        step = max(1, _CELLS_AT_ONCE // (components * len(part)))
+        for start in range(0, count, step):
+            some = slice(start, min(start + step, count))
+            probabilities, log_density = weigh_linked(
+                states, len(part), draws.take(some), known[rows]
+            )
+            yield Weighed(some, rows, probabilities, log_density + part.constants)
+
+
+def mean_probabilities(
+    joint: JointFamily, draws: ComponentDraws, known: Ints = NONE_KNOWN
+) -> Floats:
+    """Components × rows: membership probabilities, averaged over the draws."""
+    total = np.zeros((draws.weights.shape[1], len(joint)))
+    for block in weigh(joint, draws, known):
+        total[:, block.rows] += block.probabilities.sum(axis=0)
+    total /= len(draws.weights)
+    return total
+
+
+def weigh_linked(
+    states: Linked, rows: int, draws: ComponentDraws, known: Ints
+) -> tuple[Floats, Floats]:
+    """As `Weighed`, for all rows at once and without constants. It overwrites the states."""
+    count, components = draws.weights.shape
+    probabilities, log_density = np.zeros((count, components, rows)), np.empty((count, rows))
+    peaks = np.empty((count, rows))
+    arrays = ComponentDraws(*(np.require(array, float, "CW") for array in draws))
+    scratch = np.zeros(components, np.int64), np.zeros(components), new_block(components)
+    _weigh(states.table, arrays, np.array(known), *scratch, probabilities, log_density, peaks)
+    with np.errstate(divide="ignore"):
+        return probabilities, np.log(log_density) + peaks
+
+
+@kernel()
+def _weigh(
+    table: Ints,
+    draws: ComponentDraws,
+    known: Ints,
+    slots: Ints,
+    log_weights: Floats,
+    block: Block,
+    probabilities: Floats,
+    totals: Floats,
+    peaks: Floats,
+) -> None:
+    rows = totals.shape[1]
+    for draw in range(len(draws.weights)):
+        linked.write_shared(table, draws.shared[draw])
+        count = 0
+        for slot in range(len(slots)):
+            if draws.weights[draw, slot] > 0.0:
+                linked.write_slot(table, slot, draws.components[draw, slot])
+                slots[count], log_weights[count] = slot, math.log(draws.weights[draw, slot])
+                count += 1
+        for first in range(0, rows, BLOCK):
+            last = min(first + BLOCK, rows)
+            weigh_block(table, slots[:count], log_weights, known, first, last, block)
+            total, peak = totals[draw, first:last], peaks[draw, first:last]
+            for i in range(last - first):
+                total[i], peak[i] = block.total[i], block.peak[i]
+                block.total[i] = 1.0 / block.total[i]
+            for j in range(count):
+                out = probabilities[draw, slots[j], first:last]
+                for i in range(last - first):
+                    out[i] = block.odds[j, i] * block.total[i]
+
+
+def draw_labels(probabilities: Floats, rng: np.random.Generator) -> Ints:
+    """One label for each row, from probabilities shaped (..., components, rows)."""
+    cumulative = probabilities.cumsum(axis=-2)
+    total = cumulative[..., -1:, :]
+    return (cumulative < total * (1 - rng.random(total.shape))).sum(axis=-2)

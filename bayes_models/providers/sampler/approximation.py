@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import linalg
 
 from bayes_models.providers.data import Family, inverse_link
 from inference.arrays import Floats, Ints
@@ -75,6 +76,14 @@ class Approximation:
     mean_covariates: Floats
     curvature: Floats
     residual_sd: float
+
+    def greatest_share_between_providers(self) -> float:
+        """Of the information on any combination of coefficients: 1 for a provider's covariate."""
+        if not len(self.coef):
+            return 0.0
+        between = self.mean_covariates.T * self.information @ self.mean_covariates
+        total = self.curvature + 1e-9 * np.trace(self.curvature) * np.eye(len(self.coef))
+        return float(linalg.eigvalsh(between, total)[-1])
 
 
 def approximate(rows: SortedRows, centre: float, unit: float) -> Approximation:

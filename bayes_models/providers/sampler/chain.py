@@ -10,6 +10,7 @@ from bayes_models.providers.priors import ResolvedPriors, overall_effect
 from bayes_models.providers.sampler import state as layout
 from bayes_models.providers.sampler.approximation import SortedRows, approximate, pool
 from bayes_models.providers.sampler.iteration import Record, run
+from bayes_models.providers.sampler.rare_groups import find_rare_groups, stiffness
 from bayes_models.providers.sampler.state import CoefficientScratch, Problem, Rows, State
 from inference.arrays import Floats, Ints
 from inference.sampling.contract import Draws, FastSampler
@@ -45,16 +46,23 @@ class ProviderSampler(FastSampler[Chain]):
             )
         )
         self._mode = mode = approximate(rows, sign * overall_effect(data), priors.unit)
+        groups = find_rare_groups(data, priors.coef_factor, rows)
+        clustered = priors.concentration is not None
+        sweeps = 16 if clustered else 8
+        # A covariate of providers can move only as far as the present partition allows.
+        tied_to_partition = clustered and mode.greatest_share_between_providers() > 0.5
         self.problem = Problem(
             outcome=rows.outcome,
             offset=rows.offset,
             design=rows.design,
-            curvature=mode.curvature,
+            curvature=mode.curvature + stiffness(groups, rows),
             mean_covariates=mode.mean_covariates,
             peak_at_zero=mode.peak_at_zero,
             by_peak=np.argsort(mode.effects, kind="stable"),
-            clustered=priors.concentration is not None,
-            sweeps=16 if priors.concentration else 8,
+            rare_groups=groups,
+            clustered=clustered,
+            sweeps=sweeps,
+            sweeps_per_coefficient_move=1 if tied_to_partition else sweeps,
             intercept_mean=sign * priors.intercept.mu,
             intercept_sd=priors.intercept.sigma,
             base_sd=priors.base_sd.density,
@@ -96,13 +104,10 @@ class ProviderSampler(FastSampler[Chain]):
         providers["cluster"] = labels
         providers["events"] = rows.by_provider(rows.outcome)
         providers["information"] = mode.information
-        providers["peak"] = mode.peak_at_zero - mode.mean_covariates @ coef
 
         slots = count + 1  # a provider opens its new cluster before it leaves the old one
         clusters = np.zeros(slots, layout.CLUSTER)
-        clusters["effect"][: len(effects)] = clusters["proposal"][: len(effects)] = effects
-        if rows.family != "gaussian":
-            clusters["odds"] = np.exp(clusters["effect"])
+        clusters["effect"][: len(effects)] = effects
         clusters["size"] = np.bincount(labels, minlength=slots)
         clusters["place"] = np.arange(slots)
 

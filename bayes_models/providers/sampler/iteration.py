@@ -1,5 +1,6 @@
 """One iteration of the sampler, and the record that is kept of it."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,8 @@ from bayes_models.providers.sampler.hyperparameters import (
     update_noise,
 )
 from bayes_models.providers.sampler.labels import sweep_from_prior, sweep_informed
-from bayes_models.providers.sampler.likelihood import summarise_rows
+from bayes_models.providers.sampler.likelihood import dot, summarise_rows
+from bayes_models.providers.sampler.rare_groups import update_rare_groups
 from bayes_models.providers.sampler.split_merge import split_or_merge
 from bayes_models.providers.sampler.state import (
     GAUSSIAN,
@@ -53,7 +55,7 @@ def run(
     """Advance the chain, and fill the record's rows at even intervals. With none, tune."""
     now, draws = state.scalars[0], len(record.scalars)
     if now.iteration == 0:
-        _evaluate_start(problem, state)
+        _evaluate(problem, state)
     for iteration in range(1, iterations + 1):
         if problem.clustered:
             sweep_informed(state, rng)
@@ -68,8 +70,11 @@ def run(
             else:
                 shift_or_stretch(problem, state, rng, sweep % 8 != 3)
             update_base(problem, state, rng)
-        if len(state.coef):
-            update_coefficients(problem, state, scratch, rng, draws == 0)
+            if len(state.coef) and (sweep + 1) % problem.sweeps_per_coefficient_move == 0:
+                update_coefficients(problem, state, scratch, rng, draws == 0)
+        if len(problem.rare_groups.shifts):
+            update_rare_groups(problem, state, rng)
+            _evaluate(problem, state)
         if state.rows.kind == GAUSSIAN:
             update_noise(problem.noise_sd, state, rng)
         now.iteration += 1
@@ -78,13 +83,19 @@ def run(
 
 
 @kernel(inner=True)
-def _evaluate_start(problem: Problem, state: State) -> None:
+def _evaluate(problem: Problem, state: State) -> None:
+    """Compute afresh all that the state caches."""
     state.scalars[0].row_term = summarise_rows(
         state.rows, state.providers, problem.outcome, problem.offset, problem.design, state.coef
     )
-    evaluate_proposals(state)  # a new chain's proposals are its effects
+    for slot in state.order[: state.scalars[0].clusters]:
+        cluster = state.clusters[slot]
+        cluster.proposal, cluster.odds = cluster.effect, math.exp(cluster.effect)
+    evaluate_proposals(state)
     for j in range(len(state.providers)):
-        state.providers[j].log_likelihood = state.providers[j].proposed
+        provider = state.providers[j]
+        provider.log_likelihood = provider.proposed
+        provider.peak = problem.peak_at_zero[j] - dot(problem.mean_covariates[j], state.coef)
 
 
 @kernel(inner=True)

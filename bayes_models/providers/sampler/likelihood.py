@@ -50,9 +50,13 @@ def _sum_softplus(size: Floats, eta: Floats, row_odds: Floats, effect: float, od
         if both < math.inf:
             total += size[i] * math.log(1.0 + both)
         else:
-            x = effect + eta[i]
-            total += size[i] * (max(x, 0.0) + math.log1p(math.exp(-abs(x))))
+            total += size[i] * softplus(effect + eta[i])
     return total
+
+
+@kernel(inner=True, inline=True)
+def softplus(x: float) -> float:
+    return max(x, 0.0) + math.log1p(math.exp(-abs(x)))
 
 
 @kernel(inner=True, reorder=True)

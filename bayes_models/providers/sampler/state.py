@@ -63,6 +63,16 @@ class Rows(NamedTuple):
     odds: Floats  # exp(η)
 
 
+class RareGroups(NamedTuple):
+    """Groups of rows with few events. Group g has ``rows[edges[g]:edges[g + 1]]``."""
+
+    directions: Floats  # groups × terms
+    shifts: Floats
+    edges: Ints
+    rows: Ints
+    providers: Ints  # of those rows
+
+
 class Problem(NamedTuple):
     """What all chains share. Rows are sorted by provider.
 
@@ -77,8 +87,10 @@ class Problem(NamedTuple):
     mean_covariates: Floats  # providers × terms
     peak_at_zero: Floats
     by_peak: Ints  # providers in the order of their peaks
+    rare_groups: RareGroups
     clustered: bool
     sweeps: int
+    sweeps_per_coefficient_move: int
     intercept_mean: float
     intercept_sd: float
     base_sd: PositiveDensity

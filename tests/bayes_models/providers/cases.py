@@ -12,17 +12,18 @@ OUTCOMES = {
     "poisson": {"exposure": "size"},
     "gaussian": {"family": "gaussian"},
 }
-FORMULA = "y ~ x + beds"
+FORMULA = "y ~ x + beds + rare"
 
 
 def layout(outcome, rng, providers=7, rows=35):
-    """Uneven providers with a patient covariate, a provider covariate and an offset."""
+    """Uneven providers with a patient covariate, a provider covariate, a rare one and an offset."""
     provider = np.concatenate([np.arange(providers), rng.integers(4, size=rows - providers)])
     return pd.DataFrame(
         {
             "provider": provider,
             "x": rng.normal(provider / 4, 1),
             "beds": rng.normal(size=providers)[provider],
+            "rare": np.isin(np.arange(rows), [5, 9]) * 1.0,
             "shift": rng.normal(0, 0.3, rows),
             "size": rng.integers(5, 15, rows) if outcome in ("trials", "poisson") else 1,
         }

@@ -6,9 +6,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import expit
+from scipy.special import expit, logit
+from sklearn.metrics import adjusted_rand_score
 
 import bayes_models as bm
+import inference
 from bayes_models.priors import Normal
 from inference.sampling.contract import find_specification
 from tests.bayes_models.providers.cases import example, fit
@@ -153,3 +155,33 @@ def test_cms_suppressed_counts_are_refused_until_dropped_by_choice(public_data):
     kept = fit(model).posterior.sizes["provider"]
     assert kept == len(table.dropna(subset=[count, cases]))
     assert kept + len(find_specification(model).data.dropped_providers) == len(table)
+
+
+@pytest.mark.parametrize("effects", ["dirichlet", "normal"])
+def test_many_levels_with_few_events_converge_without_thinning(effects):
+    rng = np.random.default_rng(0)
+    shares = np.array([200, 100, 8, 4, 4, 2, 2, 1, 1, 1])
+    table = pd.DataFrame(
+        {
+            "site": rng.integers(20, size=2000),
+            "level": 9 - rng.choice(10, 2000, p=shares / shares.sum()),  # a rare reference
+            "died": rng.random(2000) < 0.04,
+        }
+    )
+    model = bm.provider_model("died ~ C(level)", table, provider="site", effects=effects)
+    assert inference.diagnose(model, fit(model, 4000)).converged
+
+
+def test_the_default_prior_finds_three_groups_and_no_false_differences():
+    groups, agreement, false_alarms = np.arange(60) % 3, [], 0
+    for seed in range(10):
+        rng, cards = np.random.default_rng(seed), []
+        for effects in (groups - 1.0, np.zeros(60)):
+            deaths = rng.binomial(500, expit(logit(0.2) + effects))
+            table = pd.DataFrame({"site": range(100, 160), "deaths": deaths, "cases": 500})
+            model = bm.provider_model("deaths ~ 1", table, provider="site", trials="cases")
+            cards.append(bm.report_card(model, fit(model, seed=seed), outcome="adverse").table)
+        agreement.append(adjusted_rand_score(groups, cards[0].sort_index()["cluster"]))
+        false_alarms += cards[1]["flagged"].any()
+    assert np.mean(agreement) >= 0.9
+    assert false_alarms <= 1

@@ -15,7 +15,7 @@ UNKNOWN = -1
 
 
 class Block(NamedTuple):
-    """Scratch for `BLOCK` rows. Row i has density ``exp(peak[i]) * odds[j, i]`` with component j."""
+    """Scratch for `BLOCK` rows. Row i and component j have density ``exp(peak[i]) odds[j, i]``."""
 
     logs: Floats
     odds: Floats

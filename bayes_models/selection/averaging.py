@@ -13,6 +13,8 @@ from scipy.special import ndtr, ndtri
 from inference.arrays import Floats
 
 _BLOCK_CELLS = 1_000_000
+#: A new observation's interval mixes about this many normals, which smooth each other's error.
+_MIXED_DRAWS = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +32,7 @@ class CoefficientDraws:
 
     @classmethod
     def from_posterior(cls, post: xr.DataTree) -> Self:
-        posterior = post["posterior"]
+        posterior = post["posterior"].dataset
         intercept, coef = pooled(posterior["intercept"]), pooled(posterior["coef"])
         noise_sd = pooled(posterior["noise_sd"]) if "noise_sd" in posterior else None
         return cls(intercept, coef, noise_sd, float(intercept.mean()), coef.mean(axis=0))
@@ -70,15 +72,14 @@ def predict_outcome(
     """The mean outcome with its interval, and the interval for a new observation."""
     assert draws.noise_sd is not None
     levels = tails(prob)
-    parts = [
-        np.column_stack(
-            [
-                *np.quantile(means, levels, axis=1),
-                *(_mixture_quantile(means, draws.noise_sd, level) for level in levels),
-            ]
-        )
-        for means in draws.linear_predictors(centred)
-    ]
+    step = max(1, len(draws.noise_sd) // _MIXED_DRAWS)
+    ranks = np.rint(np.multiply(levels, len(draws.noise_sd) - 1)).astype(int)
+    parts = []
+    for means in draws.linear_predictors(centred):
+        mixed, sds = means[:, ::step].copy(), draws.noise_sd[::step]
+        means.sort()  # several times faster than np.quantile
+        predictive = (_mixture_quantile(mixed, sds, level) for level in levels)
+        parts.append(np.column_stack([means[:, ranks], *predictive]))
     names = ["lower", "upper", "predictive_lower", "predictive_upper"]
     table = pd.DataFrame(np.vstack(parts), index, names)
     table.insert(0, "mean", draws.mean_intercept + centred @ draws.mean_coef)

@@ -23,7 +23,7 @@ def selection_model(
     prior: str | None = None,
     model_prior: Literal["beta-binomial", "bernoulli", "uniform"] = "beta-binomial",
     family: Family = "gaussian",
-    include: str | Iterable[str] = (),
+    include: str | Iterable[str] | None = None,
     max_size: int | None = None,
     inclusion: float | tuple[float, float] | None = None,
     expected_size: float | None = None,

@@ -110,7 +110,7 @@ def read_data(
     table: pd.DataFrame,
     *,
     family: Family = "gaussian",
-    include: str | Iterable[str] = (),
+    include: str | Iterable[str] | None = None,
     event: Any = None,
     missing: str = "error",
 ) -> SelectionData:
@@ -151,7 +151,7 @@ def read_data(
         scales=frozen(scales),
         starts=frozen(starts),
         parents=parents,
-        forced=frozen(_forced(design, parents, include)),
+        forced=frozen(_forced(design, parents, () if include is None else include)),
         twins=_twins(predictors, starts, parents),
         dropped_rows=int((~complete).sum()),
     )

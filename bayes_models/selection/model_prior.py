@@ -95,7 +95,7 @@ class ModelPrior:
         return weights
 
     def log_weight(self, models: Bools) -> Floats:
-        """The log prior of each row of indicators, before ruled-out models are renormalised away."""
+        """The log prior of each row of indicators, not renormalised for ruled-out models."""
         (children, parents), (first, second) = self._needs, self._twins
         refused = (
             (models[:, children] & ~models[:, parents]).any(axis=1)

@@ -75,9 +75,8 @@ def bayes_factor(
     """
     parsed = [parse_formula(each, data) for each in (formula, against)]
     if parsed[0].outcome != parsed[1].outcome:
-        raise ValueError(
-            f"The formulas have different outcomes: {parsed[0].outcome!r} and {parsed[1].outcome!r}."
-        )
+        outcomes = " and ".join(repr(each.outcome) for each in parsed)
+        raise ValueError(f"The formulas have different outcomes: {outcomes}.")
     used = [name for each in parsed for name in each.outcome_columns + each.predictor_columns]
     rows = data.loc[tables.complete_rows(data, used, missing)]
     models = [read_data(each, rows) for each in (formula, against)]

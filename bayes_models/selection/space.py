@@ -86,7 +86,7 @@ class ModelSpace:
 
     @cached_property
     def coefficients(self) -> pd.DataFrame:
-        """By column: ``inclusion``, and the model-averaged ``mean``, ``sd``, ``lower``, ``upper``."""
+        """By column: ``inclusion``, and the averaged ``mean``, ``sd``, ``lower``, ``upper``."""
         data = self.specification.data
         inclusion = self.inclusion.to_numpy()[data.term_of_column]
         return coefficient_table(self.draws, data.columns, inclusion, self.prob)
@@ -107,16 +107,18 @@ class ModelSpace:
         values = self.draws.coef[:, self.coefficients.index.get_loc(column)]
         return plots.coefficient(values, self.coefficients["inclusion"][column], column, ax)
 
-    def plot_coefficients(self, columns: list[str] | None = None) -> list["Axes"]:
+    def plot_coefficients(self, columns: str | list[str] | None = None) -> list["Axes"]:
         """A panel for each of `columns`; by default the twelve that are most probably in."""
         if columns is None:
             columns = list(self.coefficients["inclusion"].nlargest(12).index)
+        elif isinstance(columns, str):
+            columns = [columns]
         panels = plots.panels(len(columns))
         return [self.plot_coefficient(*pair) for pair in zip(columns, panels, strict=True)]
 
     def _sections(self) -> tuple[list[str], dict[str, pd.DataFrame]]:
         prior = self.specification.prior_setting["prior"]
-        how = "Exact, over {:,} models" if self.exact else "From a search that kept {:,} models"
+        how = "Exact, over {:,} models" if self.exact else "From draws of {:,} different models"
         lines = [
             f"{how.format(self.n_models)}; {prior} prior, "
             f"{self.specification.model_prior.name} prior over models.",
@@ -193,12 +195,8 @@ def model_space(
     if post is None:
         found = specification.enumerate_unedited(model, int(top), cores)
         inclusion, error = found.inclusion, np.zeros(len(terms))
-        models, count, log_evidence, draws = (
-            found.models,
-            found.count,
-            found.log_evidence,
-            found.draws,
-        )
+        models, count = found.models, found.n_models
+        log_evidence, draws = found.log_evidence, found.draws
         log_factors = specification.log_bayes_factors(models)
         log_weights = specification.model_prior.log_weight(models) + log_factors
         probability = np.exp(log_weights - found.log_total)
@@ -206,12 +204,12 @@ def model_space(
         checked_specification(model, post, SelectionSpecification)
         inclusion, error = inclusion_estimates(post)
         visits = pooled(post["posterior"]["included"]).astype(bool)
-        models, probability, log_factors, count = rank_visited(
+        models, probability, log_factors, count, warned = rank_visited(
             specification, visits, inclusion, int(top), edited=bool(find_edit(model, specification))
         )
         log_evidence, draws = None, partial(CoefficientDraws.from_posterior, post)
         if not post.attrs.get("converged", True):
-            warned = [" ".join(["Not converged.", *post.attrs["problems"].splitlines()])]
+            warned.insert(0, " ".join(["Not converged.", *post.attrs["problems"].splitlines()]))
     table = _top_table(specification.data.terms, models, probability, log_factors)
     return ModelSpace(
         inclusion=pd.Series(inclusion, terms, name="inclusion"),

@@ -32,7 +32,7 @@ class Enumeration(NamedTuple):
 
     inclusion: Floats
     models: Bools
-    count: int
+    n_models: int
     log_total: float
     log_evidence: float
     draws: Callable[[], CoefficientDraws]
@@ -98,15 +98,21 @@ class SelectionSpecification(Specification):
         """What a reader should know about the results, given the most probable model."""
         return self.data.notes
 
-    def coefficient_draws(self, model: pm.Model, post: xr.DataTree | None) -> CoefficientDraws:
-        """The checked posterior's draws; with no posterior, draws from the enumeration."""
+    def coefficient_draws(self, model: pm.Model, post: Any) -> CoefficientDraws:
+        """The draws of a checked posterior or a ``ModelSpace``; with None, of the enumeration."""
+        from bayes_models.selection.space import ModelSpace  # which imports this module
+
+        if isinstance(post, ModelSpace):
+            if post.specification is not self or (post.exact and find_edit(model, self)):
+                raise ValueError("This result of bm.model_space comes from another model.")
+            return post.draws
         if post is None:
             return self.enumerate_unedited(model, 1, None).draws()
         checked_specification(model, post, SelectionSpecification)
         return CoefficientDraws.from_posterior(post)
 
     def predict(
-        self, model: pm.Model, post: xr.DataTree | None, new_data: pd.DataFrame, **options: Any
+        self, model: pm.Model, post: Any, new_data: pd.DataFrame, **options: Any
     ) -> pd.DataFrame:
         """Model-averaged predictions for the Gaussian family. Other families override this."""
         rows = np.asarray(self.data.centred(new_data))

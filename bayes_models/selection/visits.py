@@ -1,15 +1,30 @@
 """Inclusion and model probabilities from the models that a sampler visited."""
 
+from typing import NamedTuple
+
 import numpy as np
 import xarray as xr
-from scipy.special import logsumexp
 
+from bayes_models.selection.normalising import LogWeight, estimate_log_total
 from bayes_models.selection.specification import SelectionSpecification
-from inference.arrays import Bools, Floats
+from inference.arrays import Bools, Floats, Ints
+
+#: Climbs start at so many of the best visited models, and flip only the terms most in doubt.
+_CLIMBS, _CLIMBING_TERMS, _CLIMBING_STEPS = 3, 200, 20
+
+
+class Ranking(NamedTuple):
+    """The best models first. `n_models` counts the different models among the draws."""
+
+    models: Bools
+    probability: Floats
+    log_bayes_factors: Floats | None
+    n_models: int
+    notes: list[str]
 
 
 def inclusion_estimates(post: xr.DataTree) -> tuple[Floats, Floats]:
-    """Inclusion probabilities, Rao-Blackwellised if the sampler allows, and their standard errors."""
+    """Inclusion probabilities and their standard errors; Rao-Blackwellised if recorded so."""
     from arviz_stats.base import array_stats  # slow to import
 
     values = post["posterior"]["included"]
@@ -27,40 +42,70 @@ def inclusion_estimates(post: xr.DataTree) -> tuple[Floats, Floats]:
 
 def rank_visited(
     specification: SelectionSpecification, visits: Bools, inclusion: Floats, top: int, edited: bool
-) -> tuple[Bools, Floats, Floats | None, int]:
-    """The best models, their probabilities and log Bayes factors, and how many were visited."""
-    # The median model is often the best, even in a space so large that no chain stops on it.
-    packed = np.ascontiguousarray(np.packbits(np.vstack([visits, inclusion > 0.5]), axis=1))
-    _, first, which = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], True, True)
-    models = np.unpackbits(packed[first], axis=1, count=visits.shape[1]).astype(bool)
-    which = which[:-1]
-    counts = np.bincount(which, minlength=len(models))
-    log_prior = specification.model_prior.log_weight(models)
+) -> Ranking:
+    """Rank by exact Bayes factors where there are any, and otherwise by the number of visits."""
+    prior = specification.model_prior
+    models, which = _distinct(visits)
+    count = len(models)
     log_factors = None if edited else specification.log_bayes_factors(models)
-    if log_factors is not None:
-        rank = log_prior + log_factors
-        probability = np.exp(rank - _log_total(rank, which))
-    else:
-        probability = counts / len(visits)
-        with np.errstate(divide="ignore"):
-            rank = np.log(probability)
-    best = np.argsort(-rank, kind="stable")[: min(top, np.isfinite(rank).sum())]
-    null = np.flatnonzero(~models.any(axis=1) & (counts > 0))
-    if log_factors is not None:
-        log_factors = log_factors[best]
-    elif len(null) and not edited:
-        log_factors = rank[best] - log_prior[best] - (rank - log_prior)[null[0]]
-    return models[best], probability[best], log_factors, int((counts > 0).sum())
+    if log_factors is None:
+        shares = np.bincount(which) / len(visits)
+        best = np.argsort(-shares, kind="stable")[:top]
+        null = np.flatnonzero(~models.any(axis=1))
+        if len(null) and not edited:
+            log_odds = np.log(shares) - prior.log_weight(models)
+            log_factors = log_odds[best] - log_odds[null[0]]
+        return Ranking(models[best], shares[best], log_factors, count, [])
+
+    def log_weight(some: Bools) -> Floats:
+        weights = prior.log_weight(some)
+        allowed = np.isfinite(weights)
+        factors = specification.log_bayes_factors(some[allowed])
+        assert factors is not None
+        weights[allowed] += factors
+        return weights
+
+    weights = prior.log_weight(models) + log_factors
+    log_total, reliable = estimate_log_total(
+        log_weight, prior.data.parents, inclusion, visits, which, weights
+    )
+    # In a large space no chain stops on the best model, which is often at or near the median one.
+    starts = [inclusion > 0.5, *models[np.argsort(-weights)[:_CLIMBS]]]
+    nearby = np.vstack([_climb(log_weight, start, inclusion) for start in starts])
+    models, place = _distinct(np.vstack([models, nearby]))
+    merged = np.empty(len(models))
+    merged[place] = np.append(weights, log_weight(nearby))
+    log_total = max(log_total, np.logaddexp.reduce(merged))
+    best = np.argsort(-merged, kind="stable")[: min(top, np.isfinite(merged).sum())]
+    doubt = (
+        "The posterior is spread over so many models that their probabilities are known only "
+        "relative to each other. Inclusion probabilities and Bayes factors are not affected."
+    )
+    return Ranking(
+        models[best],
+        np.exp(merged[best] - log_total),
+        merged[best] - prior.log_weight(models[best]),
+        count,
+        [] if reliable else [doubt],
+    )
 
 
-def _log_total(log_weights: Floats, visits: np.ndarray) -> float:
-    """Estimate the sum of all models' weights, by capture and recapture.
+def _distinct(models: Bools) -> tuple[Bools, Ints]:
+    """The different rows, and which of them each row is."""
+    packed = np.ascontiguousarray(np.packbits(models, axis=1))
+    keys = packed.view(f"V{packed.shape[1]}")[:, 0]
+    _, first, which = np.unique(keys, return_index=True, return_inverse=True)
+    return models[first], which
 
-    The models of one half of the run have a known sum of weights, and the share of the other half
-    that is spent in them estimates their probability. Shares of one run alone would overstate it.
-    """
-    halves = np.array_split(visits, 2)
-    known = logsumexp(log_weights[np.concatenate([np.unique(half) for half in halves])])
-    recaptured = np.isin(halves[0], halves[1]).sum() + np.isin(halves[1], halves[0]).sum()
-    estimate = known - np.log(2 * max(recaptured, 1) / len(visits))
-    return float(max(estimate, logsumexp(log_weights)))
+
+def _climb(log_weight: LogWeight, model: Bools, inclusion: Floats) -> Bools:
+    """Flip one term at a time while that helps. Returns the last model with its neighbours."""
+    terms = np.argsort(np.abs(inclusion - 0.5), kind="stable")[:_CLIMBING_TERMS]
+    for _ in range(_CLIMBING_STEPS):
+        nearby = np.tile(model, (len(terms) + 1, 1))
+        nearby[np.arange(1, len(nearby)), terms] ^= True
+        best = log_weight(nearby).argmax()
+        if best == 0:
+            break
+        model = nearby[best]
+    return nearby

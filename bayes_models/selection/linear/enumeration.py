@@ -16,9 +16,11 @@ from bayes_models.selection.linear.basis import Basis
 from bayes_models.selection.linear.branches import Cut, cut_space
 from bayes_models.selection.linear.conditionals import draw_parameters
 from bayes_models.selection.linear.criteria import Criterion
+from bayes_models.selection.linear.lanes import MOST_COLUMNS, new_lanes
 from bayes_models.selection.linear.least_squares import COLLINEAR
 from bayes_models.selection.linear.scores import Scores, new_scores
-from bayes_models.selection.linear.walk import Branch, Stack, Tally, walk
+from bayes_models.selection.linear.tally import new_tally
+from bayes_models.selection.linear.walk import Branch, Stack, walk
 from bayes_models.selection.model_prior import ModelPrior
 from bayes_models.selection.specification import Enumeration
 from inference.arrays import Bools, Floats, Ints
@@ -73,7 +75,7 @@ class Enumerator:
         return Enumeration(
             inclusion=np.clip(inclusion, 0.0, 1.0),
             models=models,
-            count=int(counts.sum()),
+            n_models=int(counts.sum()),
             log_total=float(log_total),
             log_evidence=float(log_total - np.logaddexp.reduce(prior_mass)),
             draws=partial(self._draws, cuts, log_totals, coef),
@@ -90,7 +92,7 @@ class Enumerator:
         within = (quantiles * ends[-1] - (ends - shares)[owners]) / shares[owners]
         within = np.clip(within, 0.0, 1 - 1e-7)  # rounding must not put a target past the end
         jobs = [
-            partial(self._sum, cuts[index], 1, within[owners == index], log_totals[index])
+            partial(self._sum, cuts[index], 1, within[owners == index], log_totals.item(index))
             for index in np.unique(owners)
         ]
         models = np.concatenate([sums.picked for sums in self._each(jobs)])
@@ -116,6 +118,17 @@ class Enumerator:
         finally:
             threads.shutdown(wait=False, cancel_futures=True)
 
+    def _walking_order(self, cut: Cut) -> tuple[Ints, int, int]:
+        """A branch's `terms`, `stop` and `tail`. Terms that suit lanes move to the end."""
+        data, links = self.prior.data, self.prior.rules.link_starts
+        terms = np.flatnonzero(~data.forced & (np.arange(len(data.terms)) >= cut.first))
+        stop = int(np.searchsorted(terms, cut.stop))
+        suited = ((np.diff(data.starts) == 1) & (links[1::3] == links[2::3]))[terms]
+        if stop < len(terms):
+            suited[:stop] = False
+        last = np.flatnonzero(suited)[-MOST_COLUMNS:]
+        return np.append(np.delete(terms, last), terms[last]), stop, len(terms) - len(last)
+
     def _sum(
         self, cut: Cut, top: int, targets: Floats, reference: float, scores: Scores
     ) -> _Sums | None:
@@ -123,9 +136,12 @@ class Enumerator:
         data, gram = self.prior.data, self.basis.gram
         root = data.forced.copy()
         root[list(cut.chosen)] = True
-        later = ~data.forced & (np.arange(len(root)) >= cut.first)
+        terms, stop, tail = self._walking_order(cut)
+        widths, size = np.diff(data.starts)[terms], int(root.sum())
+        starts = np.append(0, np.cumsum(widths))
         given = np.flatnonzero(root[data.term_of_column])
-        rest = np.flatnonzero(np.append(later[data.term_of_column], True))
+        rest = np.arange(starts[-1]) + np.repeat(data.starts[terms] - starts[:-1], widths)
+        rest = np.append(rest, len(gram) - 1)
         if len(given) > self.basis.most_columns or np.isinf(self.prior.log_weight(root[None])[0]):
             return None
         factor, failed = linalg.lapack.dpotrf(gram[np.ix_(given, given)], lower=True)
@@ -133,13 +149,13 @@ class Enumerator:
             return None
         projected = linalg.solve_triangular(factor, gram[np.ix_(given, rest)], lower=True)
 
-        terms = np.flatnonzero(later)
-        widths, size = np.diff(data.starts)[terms], int(root.sum())
         room = min(self.prior.max_size - size, self.basis.most_columns - len(given), len(terms))
         branch = Branch(
             terms=terms,
-            starts=np.append(0, np.cumsum(widths)),
-            stop=int(np.searchsorted(terms, cut.stop)),
+            starts=starts,
+            stop=stop,
+            tail=tail,
+            room=room,
             included=root.copy(),
             root_size=size,
             root_columns=len(given),
@@ -153,16 +169,8 @@ class Enumerator:
             sums=np.zeros((room + 1, len(rest) + 1)),
         )
         np.subtract(gram[np.ix_(rest, rest)], projected.T @ projected, out=stack.products[0])
-        tally = Tally(
-            inclusion=np.zeros(len(terms)),
-            counts=np.zeros(len(root) + 2, np.int64),
-            best=np.full(top, -np.inf),
-            best_rows=np.arange(top),
-            best_models=np.empty((top, room), np.int64),
-            targets=targets,
-            picked=np.full((len(targets), room), -1),
-        )
-        unit = walk(branch, self.prior.rules, scores, stack, tally, room, reference)
+        tally = new_tally(len(terms), room, top, targets)
+        unit = walk(branch, self.prior.rules, scores, stack, new_lanes(), tally, reference)
         weight, shrunk = stack.sums[0, -2:]
         if weight == 0:
             return None
@@ -176,7 +184,7 @@ class Enumerator:
             log_total=unit + np.log(weight),
             inclusion=inclusion,
             coef=coef,
-            counts=tally.counts,
+            counts=np.pad(tally.counts, (size, len(root) + 1 - size - room)),
             best=tally.best[found],
             best_models=_indicators(root, terms, tally.best_models[tally.best_rows[found]]),
             picked=_indicators(root, terms, tally.picked),

@@ -22,6 +22,7 @@ CLOSED_FORM, ZELLNER_SIOW, HYPER_G, INTRINSIC = range(4)
 _DEPTH = 27.0
 #: More than any sum: the points are all visited, and a mirror image that is not is left out.
 _WHOLE = 1e300
+_MOST_LOG_G = 700.0
 
 
 class GMixture(NamedTuple):
@@ -104,6 +105,8 @@ def _trapezoid(
 @kernel(inner=True)
 def average_over_g(prior: GMixture, k: int, r: float) -> tuple[float, float]:
     """The log of the average in the module's docstring, and the posterior mean of g / (1 + g)."""
+    if k == 0:  # the prior alone, whose tail may be too long to sum; there is nothing to shrink
+        return 0.0, 1.0
     _, step, constant = _grid(prior, k, r)
     log_sum, shrinkage, _ = _trapezoid(prior, k, r, 0.0, math.inf)
     return log_sum + math.log(step) + constant, shrinkage
@@ -116,5 +119,7 @@ def draw_g(prior: GMixture, k: int, r: float, rng: np.random.Generator) -> float
     The sum is the same wherever the grid lies, so the draw is as exact as the quadrature.
     """
     shift = rng.random()
+    if k == 0 and prior.kind == HYPER_G:  # with `a` near 2, the prior outruns floating point
+        return math.expm1(min(-math.log1p(-shift) / (0.5 * prior.a - 1.0), _MOST_LOG_G))
     log_sum = _trapezoid(prior, k, r, shift, _WHOLE)[0]
     return _trapezoid(prior, k, r, shift, log_sum + math.log(1.0 - rng.random()))[2]

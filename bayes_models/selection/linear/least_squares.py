@@ -1,4 +1,4 @@
-"""Least squares on subsets of columns, from a matrix of correlations whose last is the outcome's."""
+"""Least squares on subsets of columns, from their correlations with, last, the outcome's."""
 
 import math
 
@@ -72,9 +72,9 @@ def residual_ratios(gram: Floats, starts: Ints, models: Bools) -> tuple[Ints, Fl
     models
         A row of indicators for each model. Those of deficient rank get NaN.
     """
-    sizes = models @ np.diff(starts)
+    sizes: Ints = np.dot(models, np.diff(starts))
     most, ratios = sizes.max(initial=0) + 1, np.empty(len(models))
     # Copies are writable, so that one compiled signature serves every caller.
-    arrays = (np.require(each, requirements="CW") for each in (gram, starts, models))
-    _fit_each(*arrays, np.empty(most, np.int64), np.empty((most, most)), ratios)
+    gram, starts, models = (np.require(each, None, ["C", "W"]) for each in (gram, starts, models))
+    _fit_each(gram, starts, models, np.empty(most, np.int64), np.empty((most, most)), ratios)
     return sizes, ratios

@@ -18,6 +18,7 @@ from inference.compiled import kernel
 
 _ORDER = 8
 _SLOTS = 2**13
+_SIGN_BIT = -(2**63)
 _NODES = np.cos(np.pi * (np.arange(_ORDER) + 0.5) / _ORDER)
 _NODES_TO_POWERS = np.linalg.inv(np.vander(_NODES, increasing=True))
 
@@ -65,7 +66,7 @@ def _fit_piece(prior: GMixture, size: int, low: float, high: float, out: Floats)
 
 
 @kernel(inner=True, inline=True, reorder=True)
-def _polynomial(table: Floats, slot: int, first: int, x: float) -> float:
+def _polynomial(table: Floats, slot: np.uint64, first: int, x: float) -> float:
     square = x * x
     low = table[slot, first] + x * table[slot, first + 1]
     low += square * (table[slot, first + 2] + x * table[slot, first + 3])
@@ -75,15 +76,10 @@ def _polynomial(table: Floats, slot: int, first: int, x: float) -> float:
 
 
 @kernel(inner=True, inline=True)
-def score(scores: Scores, size: int, ratio: float) -> tuple[float, float]:
-    """The log Bayes factor of `size` columns that leave this ratio, and the mean of g / (1 + g)."""
-    ratio = min(max(ratio, PERFECT), 1.0)
-    at = np.uint64(size)
-    value = scores.offset[at] - scores.power[at] * math.log(ratio + scores.inverse_g)
-    if scores.mixture.kind == CLOSED_FORM:
-        return value, 1.0 / (1.0 + scores.inverse_g)
+def look_up(scores: Scores, size: int, ratio: float) -> tuple[float, float]:
+    """What `average_over_g` gives, for a ratio between `PERFECT` and 1."""
     bits = np.float64(1.0 + scores.mixture.rows * (1.0 - ratio) / ratio).view(np.int64)
-    fine = scores.fine_bits[at]
+    fine = scores.fine_bits[np.uint64(size)]
     piece = bits >> fine
     key, slot = (piece << 20) + size, np.uint64((piece + 199 * size) & (_SLOTS - 1))
     if scores.keys[slot] != key:
@@ -91,6 +87,14 @@ def score(scores: Scores, size: int, ratio: float) -> tuple[float, float]:
         high = np.int64((piece + 1) << fine).view(np.float64)
         _fit_piece(scores.mixture, size, low, high, scores.polynomials[slot])
         scores.keys[slot] = key
-    x = ((bits - (piece << fine)) << (52 - fine)) * 2.0**-51 - 1.0
+    x = ((bits << (64 - fine)) ^ _SIGN_BIT) * 2.0**-63  # the place in the piece, from −1 to 1
     table = scores.polynomials
-    return value + _polynomial(table, slot, 0, x), _polynomial(table, slot, _ORDER, x)
+    return _polynomial(table, slot, 0, x), _polynomial(table, slot, _ORDER, x)
+
+
+@kernel(inner=True, inline=True)
+def score(scores: Scores, size: int, ratio: float) -> float:
+    """The log Bayes factor of a model with `size` columns and this 1 − R²."""
+    ratio = min(max(ratio, PERFECT), 1.0)
+    value = scores.offset[size] - scores.power[size] * math.log(ratio + scores.inverse_g)
+    return value if scores.mixture.kind == CLOSED_FORM else value + look_up(scores, size, ratio)[0]

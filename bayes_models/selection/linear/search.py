@@ -44,7 +44,7 @@ def _log_posterior(search: Search, included: Bools) -> float:
         return -math.inf
     count = list_columns(search.starts, included, search.columns)
     ratio = fit(search.tableau.gram, search.columns, count, search.factor, COLLINEAR)
-    return -math.inf if math.isnan(ratio) else log_prior + score(search.scores, count, ratio)[0]
+    return -math.inf if math.isnan(ratio) else log_prior + score(search.scores, count, ratio)
 
 
 @kernel(inner=True, inline=True)
@@ -58,8 +58,8 @@ def _score_flipped(search: Search, term: int) -> float:
         return -math.inf
     low, high = search.starts[term], search.starts[term + 1]
     ratio = ratio_after(search.tableau, low, high, entering)
-    count = search.tableau.count[0] + (high - low if entering else low - high)
-    return -math.inf if math.isnan(ratio) else score(search.scores, count, ratio)[0]
+    count = search.tableau.used[0] + (high - low if entering else low - high)
+    return -math.inf if math.isnan(ratio) else score(search.scores, count, ratio)
 
 
 @kernel(inner=True)
@@ -108,7 +108,7 @@ def _sweep(search: Search, probabilities: Floats, rng: np.random.Generator) -> i
         if included[term]:
             _set(tableau, search.starts, included, term, included[term])
             size += 1
-    current = score(search.scores, tableau.count[0], tableau.variance[-1])[0] + log_weight[size]
+    current = score(search.scores, tableau.used[0], tableau.variance[-1]) + log_weight[size]
     for term in range(len(included)):
         other = size - 1 if included[term] else size + 1
         flipped = _score_flipped(search, term) + log_weight[other]

@@ -1,4 +1,4 @@
-"""A regression that columns enter and leave, and that tells at once what each such move would do."""
+"""A regression that columns enter and leave, and that tells at once what each move would do."""
 
 from typing import NamedTuple
 
@@ -15,14 +15,14 @@ class Tableau(NamedTuple):
     Row i belongs to ``columns[i]``, and `row_of` is the way back. It holds that column's
     coefficient in the regression of each excluded column and of the outcome, and the inverse of
     X′X at the included ones. `variance` and `covariance` (with the outcome) are those of the
-    excluded columns' residuals, so ``variance[-1]`` is 1 − R². ``count[0]`` rows are in use.
+    excluded columns' residuals, so ``variance[-1]`` is 1 − R². ``used[0]`` rows are in use.
     """
 
     gram: Floats
     rows: Floats
     columns: Ints
     row_of: Ints
-    count: Ints
+    used: Ints
     variance: Floats
     covariance: Floats
     block: Floats
@@ -34,7 +34,7 @@ def new_tableau(gram: Floats, most_columns: int, widest: int) -> Tableau:
         rows=np.empty((most_columns, len(gram))),
         columns=np.zeros(most_columns, np.int64),
         row_of=np.zeros(len(gram), np.int64),
-        count=np.zeros(1, np.int64),
+        used=np.zeros(1, np.int64),
         variance=np.empty(len(gram)),
         covariance=np.empty(len(gram)),
         block=np.empty((widest, widest + 1)),
@@ -44,7 +44,7 @@ def new_tableau(gram: Floats, most_columns: int, widest: int) -> Tableau:
 @kernel(inner=True)
 def clear(tableau: Tableau) -> None:
     gram = tableau.gram
-    tableau.count[0] = 0
+    tableau.used[0] = 0
     for j in range(len(gram)):
         tableau.variance[j], tableau.covariance[j] = gram[j, j], gram[len(gram) - 1, j]
 
@@ -65,7 +65,7 @@ def _shift_residuals(tableau: Tableau, row: Floats, scale: float) -> None:
 
 @kernel(inner=True, reorder=True)
 def enter(tableau: Tableau, column: int) -> None:
-    count, rows, pivot = tableau.count[0], tableau.rows, tableau.variance[column]
+    count, rows, pivot = tableau.used[0], tableau.rows, tableau.variance[column]
     new, source, inverse = rows[count], tableau.gram[column], 1.0 / pivot
     for j in range(len(new)):
         new[j] = source[j] * inverse
@@ -78,12 +78,12 @@ def enter(tableau: Tableau, column: int) -> None:
     for i in range(count):
         slope, rows[i, column] = rows[i, column], 0.0
         _subtract(rows[i], slope, new)
-    tableau.columns[count], tableau.row_of[column], tableau.count[0] = column, count, count + 1
+    tableau.columns[count], tableau.row_of[column], tableau.used[0] = column, count, count + 1
 
 
 @kernel(inner=True, reorder=True)
 def leave(tableau: Tableau, column: int) -> None:
-    last, rows, position = tableau.count[0] - 1, tableau.rows, tableau.row_of[column]
+    last, rows, position = tableau.used[0] - 1, tableau.rows, tableau.row_of[column]
     old = rows[position]
     pivot = 1.0 / old[column]
     _shift_residuals(tableau, old, pivot)
@@ -96,7 +96,7 @@ def leave(tableau: Tableau, column: int) -> None:
     for j in range(len(old)):
         old[j] = rows[last, j]
     moved = tableau.columns[last]
-    tableau.columns[position], tableau.row_of[moved], tableau.count[0] = moved, position, last
+    tableau.columns[position], tableau.row_of[moved], tableau.used[0] = moved, position, last
 
 
 @kernel(inner=True)
@@ -108,7 +108,7 @@ def _block_change(tableau: Tableau, low: int, width: int, entering: bool) -> flo
             other = low + b if b < width else y
             if entering:
                 total = tableau.gram[low + a, other]
-                for i in range(tableau.count[0]):
+                for i in range(tableau.used[0]):
                     total -= tableau.gram[low + a, tableau.columns[i]] * rows[i, other]
                 block[a, b] = total
             else:
@@ -129,7 +129,7 @@ def _block_change(tableau: Tableau, low: int, width: int, entering: bool) -> flo
 def ratio_after(tableau: Tableau, low: int, high: int, entering: bool) -> float:
     """1 − R² if these columns entered or left; NaN if they are collinear or there is no room."""
     y = len(tableau.gram) - 1
-    if entering and tableau.count[0] + high - low > len(tableau.rows):
+    if entering and tableau.used[0] + high - low > len(tableau.rows):
         return np.nan
     if high - low > 1:
         change = _block_change(tableau, low, high - low, entering)

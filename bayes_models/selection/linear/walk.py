@@ -11,26 +11,34 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayes_models.numerics.elementary import exp_into
+from bayes_models.selection.linear.lanes import MOST_COLUMNS, Lanes, gather, spread, weigh
 from bayes_models.selection.linear.least_squares import COLLINEAR
-from bayes_models.selection.linear.scores import Scores, score
+from bayes_models.selection.linear.scores import Scores
+from bayes_models.selection.linear.tally import Tally, record_best, record_picks
 from bayes_models.selection.model_rules import ModelRules, may_add
 from inference.arrays import Bools, Floats, Ints
 from inference.compiled import kernel
 
 #: Weights are relative to a reference, which moves up when a model exceeds it by this much.
 _HEADROOM = 200.0
+#: With room for fewer terms, most lanes would hold models that are too large.
+_LEAST_ROOM_FOR_LANES = 3
 _ONE = np.uint64(1)
 
 
 class Branch(NamedTuple):
-    """A root model and those that add some of `terms` to it, the first from ``terms[:stop]``.
+    """A root model and those that add up to `room` of `terms`, the first from ``terms[:stop]``.
 
     `starts` gives the terms' columns in the stack's matrices, and `included` the root's indicators.
+    The terms from position `tail` on are single columns that no other needs: they go in lanes.
     """
 
     terms: Ints
     starts: Ints
     stop: int
+    tail: int
+    room: int
     included: Bools
     root_size: int
     root_columns: int
@@ -48,22 +56,6 @@ class Stack(NamedTuple):
     path: Ints
     columns: Ints
     sums: Floats
-
-
-class Tally(NamedTuple):
-    """What a walk collects. Models are kept as their positions in `Branch.terms`, ended by −1.
-
-    `best` is a heap of log weights with the least on top, and `best_rows` says where each one's
-    model is. The model at which the running weight passes each of `targets` goes to `picked`.
-    """
-
-    inclusion: Floats
-    counts: Ints
-    best: Floats
-    best_rows: Ints
-    best_models: Ints
-    targets: Floats
-    picked: Ints
 
 
 @kernel(inner=True, inline=True, reorder=True)
@@ -102,32 +94,11 @@ def _substitute(stack: Stack, level: int, low: int, high: int, reach: int) -> No
         for later in range(j + _ONE, np.uint64(reach)):
             total -= products[source, j, later] * sums[below, later]
         sums[below, j] = total / products[source, j, j]
-    for j in range(np.uint64(low), np.uint64(reach)):
-        sums[here, j] += sums[below, j]
-        sums[below, j] = 0.0
+    for each in range(np.uint64(low), np.uint64(reach)):
+        sums[here, each] += sums[below, each]
+        sums[below, each] = 0.0
     sums[here, y] += sums[below, y]
     sums[here, y + _ONE] += sums[below, y + _ONE]
-
-
-@kernel(inner=True)
-def _write_path(path: Ints, depth: int, out: Ints) -> None:
-    for level in range(len(out)):
-        out[level] = path[level] if level < depth else -1
-
-
-@kernel(inner=True)
-def _replace_least(heap: Floats, rows: Ints, value: float) -> int:
-    """Put a value in place of the heap's least, and return the row that it takes over."""
-    row, node = rows[0], 0
-    while True:
-        child = 2 * node + 1
-        if child + 1 < len(heap) and heap[child + 1] < heap[child]:
-            child += 1
-        if child >= len(heap) or heap[child] >= value:
-            heap[node], rows[node] = value, row
-            return int(row)
-        heap[node], rows[node] = heap[child], rows[child]
-        node = child
 
 
 @kernel(inner=True)
@@ -139,64 +110,117 @@ def _rescale(sums: Floats, inclusion: Floats, scale: float) -> None:
         inclusion[term] *= scale
 
 
+@kernel(inner=True, inline=True)
+def _fill_lanes(
+    lanes: Lanes, branch: Branch, rules: ModelRules, products: Floats, first: int
+) -> int:
+    """Give the lanes those terms from position `first` on that may be added; return how many."""
+    width, y = 0, len(products) - 1
+    for position in range(first, len(branch.terms)):
+        if may_add(rules, branch.included, branch.terms[position]):
+            lanes.positions[width] = position
+            width += 1
+    for a in range(width):
+        row = branch.starts[lanes.positions[a]]
+        for b in range(a, width):
+            lanes.products[a, b, 0] = products[row, branch.starts[lanes.positions[b]]]
+        lanes.products[a, width, 0] = products[row, y]
+    lanes.products[width, width, 0] = products[y, y]
+    if width:
+        spread(lanes, width)
+    return width
+
+
+@kernel(inner=True, inline=True)
+def _exponentiate(lanes: Lanes, count: int, reference: float) -> None:
+    weight, shrunk = lanes.sums[MOST_COLUMNS], lanes.sums[MOST_COLUMNS + 1]
+    relative = lanes.log_weight[:count]
+    for lane in range(count):
+        excess = relative[lane] - reference
+        # Weights far below any that matter become zero, since subnormal numbers are slow.
+        relative[lane] = excess if excess > -500.0 else -1000.0
+    exp_into(relative, weight)
+    for lane in range(count):
+        shrunk[lane] *= weight[lane]
+
+
+@kernel(inner=True, inline=True)
+def _visit(
+    branch: Branch,
+    rules: ModelRules,
+    scores: Scores,
+    stack: Stack,
+    lanes: Lanes,
+    tally: Tally,
+    depth: int,
+    first: int,
+    reference: float,
+) -> float:
+    """Start a level's sums with its model, and all that add terms from `first` on to it."""
+    columns, sums = stack.columns[depth], stack.sums[depth]
+    width = _fill_lanes(lanes, branch, rules, stack.products[depth], first)
+    most_added = min(branch.room - depth, len(scores.offset) - 1 - columns)
+    log_prior = rules.log_weight[branch.root_size + depth :]
+    peak = weigh(lanes, width, scores, columns, log_prior, most_added)
+    if depth == 0 and not branch.with_root:
+        lanes.log_weight[0] = peak = -math.inf
+        for lane in range(1, 1 << width):
+            peak = max(peak, lanes.log_weight[lane])
+    if peak > reference + _HEADROOM:
+        _rescale(stack.sums, tally.inclusion, math.exp(reference - peak))
+        reference = peak
+    record_best(tally, lanes, 1 << width, peak, stack.path, depth)
+    _exponentiate(lanes, 1 << width, reference)
+    if len(tally.targets):
+        record_picks(tally, lanes, 1 << width, stack.path, depth)
+    if width:
+        gather(lanes, width, tally.inclusion)
+    for s in range(width):
+        sums[branch.starts[lanes.positions[s]]] = lanes.sums[s, 0]
+    sums[-2], sums[-1] = lanes.sums[MOST_COLUMNS, 0], lanes.sums[MOST_COLUMNS + 1, 0]
+    return reference
+
+
 @kernel()
 def walk(
     branch: Branch,
     rules: ModelRules,
     scores: Scores,
     stack: Stack,
+    lanes: Lanes,
     tally: Tally,
-    room: int,
     reference: float,
 ) -> float:
-    """Sum over the branch, adding at most `room` terms. Returns the log of the unit of weight."""
-    terms, starts, included = branch.terms, branch.starts, branch.included
-    products, path, columns, sums = stack.products, stack.path, stack.columns, stack.sums
-    y = np.uint64(products.shape[1] - 1)
-    width, most_columns, linked = starts[-1], len(scores.offset) - 1, len(rules.links) > 0
-    depth, position, running, picks = 0, 0, 0.0, 0
+    """Sum over the branch. Returns the log of the unit of weight, which starts at `reference`."""
+    terms, starts, included, room = branch.terms, branch.starts, branch.included, branch.room
+    path, columns, width = stack.path, stack.columns, starts[-1]
+    depth, position, arrived = 0, 0, True
     columns[0] = branch.root_columns
-    arrived = branch.with_root
     while True:
-        level = np.uint64(depth)
+        end = len(terms) if depth else branch.stop
+        in_lanes = end == len(terms) and room - depth >= _LEAST_ROOM_FOR_LANES
         if arrived:
-            size = np.uint64(branch.root_size + depth)
-            log_weight, shrinkage = score(scores, columns[level], products[level, y, y])
-            log_weight += rules.log_weight[size]
-            if log_weight > reference + _HEADROOM:
-                _rescale(sums, tally.inclusion, math.exp(reference - log_weight))
-                reference = log_weight
-            weight = math.exp(log_weight - reference) if log_weight > reference - 500.0 else 0.0
-            sums[level, y], sums[level, y + _ONE] = weight, weight * shrinkage
-            tally.counts[size] += 1
-            if log_weight > tally.best[0]:
-                row = _replace_least(tally.best, tally.best_rows, log_weight)
-                _write_path(path, depth, tally.best_models[row])
-            running += weight
-            while picks < len(tally.targets) and tally.targets[picks] < running:
-                _write_path(path, depth, tally.picked[picks])
-                picks += 1
+            first = max(branch.tail, position) if in_lanes else len(terms)
+            reference = _visit(branch, rules, scores, stack, lanes, tally, depth, first, reference)
         arrived = False
-        if position < (len(terms) if depth else branch.stop) and depth < room:
-            at = np.uint64(position)
-            low, high = starts[at], starts[at + _ONE]
+        if position < (branch.tail if in_lanes else end) and depth < room:
+            low, high, term = starts[position], starts[position + 1], terms[position]
+            path[depth], columns[depth + 1] = position, columns[depth] + high - low
             position += 1
-            columns[level + _ONE] = columns[level] + high - low
-            if columns[level + _ONE] > most_columns:
-                continue
-            if linked and not may_add(rules, included, terms[at]):
-                continue
             reach = high if depth + 1 == room else width
             band = branch.widest if depth + 2 == room else width
-            if _eliminate(products, depth, low, high, reach, band):
-                path[level], included[np.uint64(terms[at])] = at, True
-                depth, arrived = depth + 1, True
+            if (
+                columns[depth + 1] < len(scores.offset)
+                and may_add(rules, included, term)
+                and _eliminate(stack.products, depth, low, high, reach, band)
+            ):
+                included[term], depth, arrived = True, depth + 1, True
         elif depth:
-            at = np.uint64(path[level - _ONE])
-            low, high = starts[at], starts[at + _ONE]
-            tally.inclusion[at] += sums[level, y]
-            included[np.uint64(terms[at])] = False
+            position = path[depth - 1]
+            low, high = starts[position], starts[position + 1]
+            tally.inclusion[position] += stack.sums[depth, -2]
+            included[terms[position]] = False
             _substitute(stack, depth - 1, low, high, high if depth == room else width)
-            depth, position = depth - 1, np.int64(at) + 1
+            depth, position = depth - 1, position + 1
         else:
             return reference

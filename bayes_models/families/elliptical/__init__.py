@@ -1,0 +1,1 @@
+"""Gaussian and Student t families, and their covariance structures."""

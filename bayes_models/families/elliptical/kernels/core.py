@@ -1,0 +1,142 @@
+"""The arrays that every covariance structure shares, and the parts of a component's parameters.
+
+Each structure writes a component's precision matrix as B′ diag(p) B. The *basis* B is the
+identity, a rotation or a unit triangle; a factor model adds loadings to the inverse instead. The
+*precisions* p are a volume times a shape. Each part is absent, shared or the component's own.
+"""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, NamedTuple
+
+import numba
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from inference.arrays import Floats, Ints
+from inference.compiled import kernel
+
+# Parts, as rows of `Parameters.layout`. SHAPE holds square roots of precisions.
+PARTS = 8
+MEAN, MEAN_PRECISION, DOF, VOLUME, SHAPE, BASIS, TYPICAL_VOLUME, TYPICAL_SHAPE = range(PARTS)
+START, SIZE, STRIDE = range(3)
+
+# What a move does to its parameters: a Markov step on the posterior; a draw from the proposal q;
+# nothing; or a point estimate. DRAW and KEEP return log prior − log q.
+GIBBS, DRAW, KEEP, BEST = range(4)
+
+# Rows of `Core.lines`, which hold one number for each row of a block.
+DISTANCE, CORRECTION, ABSENT, COPIES, WEIGHT, PARTIAL = range(6)
+
+#: The prior of a mean is multivariate t with these degrees of freedom.
+MEAN_DOF = 2.0
+#: The shape of the gamma prior of an inverse volume.
+VOLUME_SHAPE = 1.5
+#: The gamma prior of the degrees of freedom of a t family (Juárez and Steel, 2010).
+DOF_SHAPE, DOF_RATE = 2.0, 0.1
+
+
+class Parameters(NamedTuple):
+    """All parameters. After the sampler's slots come a spare one, a start, and the shared parts."""
+
+    theta: Floats
+    layout: Ints  # parts × (START, SIZE, STRIDE); the stride of a shared part is 0
+
+
+class Core(NamedTuple):
+    """One chain's arrays. There are d columns and q factors, and the last slot is spare."""
+
+    parameters: Parameters
+    values: Floats  # d × rows, NaN where missing
+    incomplete: bool
+    factors: int
+    # Priors
+    column_precisions: Floats  # 2 × d: of the mean, and of each loading
+    shape_dof: float
+    directions: Floats  # d × d, read only for a matrix
+    bounds: Floats  # 2 × the typical variances: the shape's, then the volume's
+    shape_rate: Floats  # d, or d² for a matrix; see typical.find_shape_rate
+    # Derived from each slot's parameters
+    precisions: Floats  # slots × d
+    root: Floats  # see dense.py and low_rank.py
+    inner: Floats
+    log_norm: Floats  # slots × the number of missing cells in a row
+    # Statistics of each slot's rows
+    sizes: Floats
+    gram: Floats  # see moments.collect
+    spread: Floats  # sums of squares along the basis, laid out as `shape_rate`
+    # Scratch
+    block: Floats  # (1 + q + d) × rows of a block: ones, factors, cells
+    lines: Floats
+    matrices: Floats
+    vectors: Floats
+    indices: Ints
+
+
+@intrinsic
+def part(_: Any, parameters: Any, which: Any, slot: Any) -> Any:
+    """``part(parameters, which, slot)`` is a view of that part; an absent one is empty.
+
+    A kernel without reference counts may not return a view, so this is written in LLVM's terms.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        theta, layout = (
+            context.make_array(kind)(context, builder, builder.extract_value(values[0], field))
+            for field, kind in enumerate(parameters)
+        )
+        row = builder.gep(layout.data, [builder.mul(values[1], values[1].type(3))])
+        start, size, stride = (
+            builder.load(cgutils.gep(builder, row, field)) for field in (START, SIZE, STRIDE)
+        )
+        theta.data = builder.gep(theta.data, [builder.add(start, builder.mul(values[2], stride))])
+        theta.shape, theta.nitems = cgutils.pack_array(builder, [size]), size
+        theta.meminfo = theta.meminfo.type(None)
+        return theta._getvalue()
+
+    return parameters[0](parameters, numba.int64, numba.int64), generate
+
+
+@kernel(inner=True, inline=True)
+def has(parameters: Parameters, which: int) -> bool:
+    return parameters.layout[which, SIZE] > 0
+
+
+@kernel(inner=True, inline=True)
+def is_own(parameters: Parameters, which: int) -> bool:
+    return parameters.layout[which, STRIDE] > 0
+
+
+@kernel(inner=True, inline=True)
+def volume_rate(parameters: Parameters) -> float:
+    typical = part(parameters, TYPICAL_VOLUME, 0)
+    return VOLUME_SHAPE * (typical[0] if len(typical) else 1.0)
+
+
+@kernel(inner=True)
+def count_groups(parameters: Parameters, which: int, slots: Ints, mode: int) -> int:
+    """How many copies of a part a move visits. Only a Markov step touches a shared one."""
+    if is_own(parameters, which):
+        return len(slots)
+    return 1 if has(parameters, which) and mode == GIBBS and len(slots) else 0
+
+
+@kernel(inner=True, inline=True)
+def group_size(parameters: Parameters, which: int, slots: Ints) -> int:
+    """Copy number g of a part is used by this many slots, from ``slots[g]`` on."""
+    return 1 if is_own(parameters, which) else len(slots)
+
+
+def dispatched[F: Callable[..., Any]](signature: F) -> F:
+    """Make kernels' calls of this function run the same-named attribute of its first argument.
+
+    The choice is made when compiling, so a user of one structure compiles no other.
+    """
+
+    @wraps(signature)
+    def choose(tag: Any, *_: Any) -> Any:
+        return getattr(tag.instance_class, signature.__name__)
+
+    options = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+    numba.extending.overload(signature, jit_options=options, strict=False)(choose)
+    return signature

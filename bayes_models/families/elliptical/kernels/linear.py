@@ -1,0 +1,126 @@
+"""Small vectors and matrices. Each routine works on the leading part of a scratch matrix."""
+
+import math
+
+import numpy as np
+
+from bayes_models.families.elliptical.kernels.core import BEST, GIBBS, KEEP
+from bayes_models.numerics.cholesky import solve_lower, solve_upper
+from inference.arrays import Floats
+from inference.compiled import kernel
+
+
+@kernel(inner=True, reorder=True)
+def dot(left: Floats, right: Floats) -> float:
+    total = 0.0
+    for i in range(len(left)):
+        total += left[i] * right[i]
+    return total
+
+
+@kernel(inner=True)
+def set_to(values: Floats, value: float) -> None:
+    for i in range(len(values)):
+        values[i] = value
+
+
+@kernel(inner=True)
+def multiply(values: Floats, factor: float) -> None:
+    for i in range(len(values)):
+        values[i] *= factor
+
+
+@kernel(inner=True, reorder=True)
+def add_multiple(values: Floats, factor: float, other: Floats) -> None:
+    for i in range(len(values)):
+        values[i] += factor * other[i]
+
+
+@kernel(inner=True)
+def copy(values: Floats, source: Floats) -> None:
+    for i in range(len(values)):
+        values[i] = source[i]
+
+
+@kernel(inner=True)
+def factorise_leading(matrix: Floats, size: int) -> None:
+    """Overwrite the lower triangle with its Cholesky factor.
+
+    A pivot that rounding has wiped out, as beside a very far outlier, is raised to that rounding.
+    """
+    for i in range(size):
+        floor = 1e-13 * abs(matrix[i, i]) + 1e-300
+        for j in range(i + 1):
+            total = matrix[i, j]
+            for k in range(j):
+                total -= matrix[i, k] * matrix[j, k]
+            matrix[i, j] = total / matrix[j, j] if j < i else math.sqrt(max(total, floor))
+
+
+@kernel(inner=True)
+def log_diagonal(matrix: Floats, size: int) -> float:
+    """The log of the product of a positive diagonal."""
+    total, product = 0.0, 1.0
+    for i in range(size):
+        product *= matrix[i, i]
+        if not 1e-100 < product < 1e100:
+            total, product = total + math.log(product), 1.0
+    return total + math.log(product)
+
+
+@kernel(inner=True)
+def move_gaussian(
+    rng: np.random.Generator, precision: Floats, linear: Floats, value: Floats, mode: int
+) -> float:
+    """Move a value under N(precision⁻¹ linear, precision⁻¹), overwriting those two.
+
+    Returns the log-density without its powers of 2π, where the mode needs it.
+    """
+    size = len(value)
+    factorise_leading(precision, size)
+    solve_lower(precision, linear[:size])
+    squares = 0.0
+    for i in range(size):
+        if mode == KEEP:
+            z = -linear[i]
+            for k in range(i, size):
+                z += precision[k, i] * value[k]
+        else:
+            z = 0.0 if mode == BEST else rng.standard_normal()
+            value[i] = linear[i] + z
+        squares += z * z
+    if mode != KEEP:
+        solve_upper(precision, value)
+    return 0.0 if mode == GIBBS else log_diagonal(precision, size) - 0.5 * squares
+
+
+@kernel(inner=True)
+def gamma(rng: np.random.Generator, shape: float, rate: float) -> float:
+    return max(rng.standard_gamma(shape), 1e-100) / rate
+
+
+@kernel(inner=True)
+def log_gamma_density(x: float, shape: float, rate: float) -> float:
+    """The density of log x."""
+    return shape * math.log(rate * x) - rate * x - math.lgamma(shape)
+
+
+@kernel(inner=True)
+def move_gamma(
+    rng: np.random.Generator,
+    value: Floats,
+    shape: float,
+    rate: float,
+    more_shape: float,
+    more_rate: float,
+    mode: int,
+) -> float:
+    """Move ``value[0]``, whose prior is Gamma(shape, rate), under the gamma with more of each."""
+    if mode == BEST:
+        value[0] = (shape + more_shape) / (rate + more_rate)
+    elif mode != KEEP:
+        value[0] = gamma(rng, shape + more_shape, rate + more_rate)
+    if mode == GIBBS:
+        return 0.0
+    proposal = log_gamma_density(value[0], shape + more_shape, rate + more_rate)
+    return log_gamma_density(value[0], shape, rate) - proposal

@@ -1,0 +1,124 @@
+"""The factor-analytic structure, and the diagonal patterns as the case with no factors."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from bayes_models.families.elliptical.kernels.core import (
+    BASIS,
+    GIBBS,
+    Core,
+    count_groups,
+    group_size,
+    part,
+)
+from bayes_models.families.elliptical.kernels.linear import (
+    add_multiple,
+    copy,
+    dot,
+    move_gaussian,
+    multiply,
+)
+from bayes_models.families.elliptical.kernels.low_rank import derive
+from bayes_models.families.elliptical.kernels.regression import move_regression
+from bayes_models.numerics.tilted import tilted_step
+from inference.arrays import Floats, Ints
+from inference.compiled import kernel
+
+
+@kernel(inner=True, reorder=True)
+def _weighted_dot(weights: Floats, left: Floats, right: Floats) -> float:
+    total = 0.0
+    for c in range(len(weights)):
+        total += weights[c] * left[c] * right[c]
+    return total
+
+
+@kernel(inner=True)
+def _transform(core: Core, rng: np.random.Generator, loadings: Floats, slots: Ints) -> None:
+    """Scale and shear the factors, and the loadings the other way.
+
+    With many columns, factors and loadings fix each other, and only such moves let them go.
+    """
+    d, q, prior = len(core.values), core.factors, core.column_precisions[1]
+    for a in range(q):
+        row = loadings[a * d : (a + 1) * d]
+        for b in range(q):
+            other = loadings[b * d : (b + 1) * d]
+            size = squares = product = 0.0
+            for slot in slots:
+                size += core.sizes[slot]
+                squares += core.gram[slot, 1 + b, 1 + b]
+                product += core.gram[slot, 1 + a, 1 + b]
+            length = _weighted_dot(prior, row, row)
+            if a == b:
+                c = tilted_step(
+                    rng, 0.5 * (size - d), 0.5 * squares, 0.5 * length, 0.5 * (size + d), 0.0,
+                    math.inf,
+                )  # fmt: skip
+                step = math.sqrt(c) - 1.0
+                multiply(row, 1.0 / math.sqrt(c))
+            else:
+                step = (_weighted_dot(prior, row, other) - product) / (squares + length)
+                step += rng.standard_normal() / math.sqrt(squares + length)
+                add_multiple(other, -step, row)
+            for slot in slots:  # factor a gains `step` times factor b
+                gram = core.gram[slot]
+                for i in range(1, 1 + q):
+                    gram[1 + a, i] += step * gram[1 + b, i]
+                for i in range(1, 1 + q):
+                    gram[i, 1 + a] += step * gram[i, 1 + b]
+
+
+@kernel(inner=True)
+def move_coefficients(
+    _: "Loadings", core: Core, rng: np.random.Generator, slots: Ints, mode: int
+) -> float:
+    d, q, gram = len(core.values), core.factors, core.gram
+    precision, linear, x = core.matrices[0], core.vectors[0], core.vectors[1, :q]
+    log_ratio = 0.0
+    for number in range(count_groups(core.parameters, BASIS, slots, mode)):
+        users = slots[number : number + group_size(core.parameters, BASIS, slots)]
+        loadings = part(core.parameters, BASIS, users[0])
+        for c in range(d):
+            prior = core.column_precisions[1, c]
+            for a in range(q):
+                linear[a], x[a] = 0.0, loadings[a * d + c]
+                for b in range(a + 1):
+                    precision[a, b] = prior if a == b else 0.0
+                for slot in users:
+                    weight = core.precisions[slot, c]
+                    linear[a] += weight * gram[slot, 1 + a, 1 + q + c]
+                    for b in range(a + 1):
+                        precision[a, b] += weight * gram[slot, 1 + a, 1 + b]
+            log_ratio -= move_gaussian(rng, precision, linear, x, mode)
+            if mode != GIBBS:
+                log_ratio += 0.5 * (q * math.log(prior) - prior * dot(x, x))
+            for a in range(q):
+                loadings[a * d + c] = x[a]
+        if mode == GIBBS:
+            _transform(core, rng, loadings, users)
+    return log_ratio
+
+
+@kernel(inner=True)
+def find_spread(_: "Loadings", core: Core, slot: int, basis: Floats) -> None:
+    d, q, gram, spread = len(core.values), core.factors, core.gram[slot], core.spread[slot]
+    copy(spread, gram[-1, 1 + q :])
+    for c in range(d if q else 0):
+        for a in range(q):
+            fitted = -2.0 * gram[1 + a, 1 + q + c]
+            for b in range(q):
+                fitted += gram[1 + a, 1 + b] * basis[b * d + c]
+            spread[c] += basis[a * d + c] * fitted
+        spread[c] = max(spread[c], 0.0)
+
+
+class Loadings(NamedTuple):
+    unused: int = 0
+
+    derive = staticmethod(derive)  # type: ignore[misc]
+    move_covariance = staticmethod(move_regression)  # type: ignore[misc]
+    move_coefficients = staticmethod(move_coefficients)  # type: ignore[misc]
+    find_spread = staticmethod(find_spread)  # type: ignore[misc]

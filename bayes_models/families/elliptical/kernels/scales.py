@@ -1,0 +1,164 @@
+"""Volumes and shapes, given each slot's size and its sums of squares along the basis.
+
+With a volume τ and a Wishart shape G, the precision under each pair of mclust's letters is
+
+====== ======= ====== ======= ==================
+EI, VI EE      VV     VE      EV
+τ, τₖ  G       Gₖ     τₖ G    τ Gₖ / |Gₖ|^(1/d)
+====== ======= ====== ======= ==================
+
+All of these are conjugate but the shape of EV.
+"""
+
+import math
+
+import numpy as np
+
+from bayes_models.families.elliptical.kernels import wishart
+from bayes_models.families.elliptical.kernels.core import (
+    DRAW,
+    GIBBS,
+    KEEP,
+    SHAPE,
+    VOLUME,
+    VOLUME_SHAPE,
+    Core,
+    Parameters,
+    count_groups,
+    group_size,
+    has,
+    is_own,
+    part,
+    volume_rate,
+)
+from bayes_models.families.elliptical.kernels.linear import (
+    add_multiple,
+    copy,
+    gamma,
+    move_gamma,
+    multiply,
+    set_to,
+)
+from bayes_models.numerics.positive import accepts
+from bayes_models.numerics.tilted import tilted_step
+from inference.arrays import Floats, Ints
+from inference.compiled import kernel
+
+
+@kernel(inner=True)
+def multiplier(parameters: Parameters, slot: int, d: int) -> float:
+    """What a slot's shape is multiplied by."""
+    if not has(parameters, VOLUME):
+        return 1.0
+    volume = part(parameters, VOLUME, slot)[0]
+    if is_own(parameters, SHAPE):
+        return volume * math.exp(-wishart.log_det(part(parameters, SHAPE, slot), d) / d)
+    return volume
+
+
+@kernel(inner=True)
+def find_precisions(parameters: Parameters, slot: int, out: Floats) -> None:
+    """The precisions along the basis, for a diagonal shape."""
+    set_to(out, multiplier(parameters, slot, len(out)))
+    root = part(parameters, SHAPE, slot)
+    for i in range(len(root)):
+        out[i] *= root[i] * root[i]
+
+
+@kernel(inner=True)
+def _move_unit_shape(core: Core, rng: np.random.Generator, slot: int, mode: int) -> float:
+    """The shape of EV, proposed as the direction of a Wishart matched to its conditional."""
+    d, dof, prior_rate = len(core.values), core.shape_dof, core.shape_rate
+    root, matrix = part(core.parameters, SHAPE, slot), core.matrices[0]
+    rate, before = core.vectors[0, : len(root)], core.vectors[1, : len(root)]
+    volume = part(core.parameters, VOLUME, slot)[0]
+    copy(rate, prior_rate)
+    multiply(rate, dof * math.exp(-wishart.log_det_rate(prior_rate, d, matrix) / d))
+    add_multiple(rate, volume, core.spread[slot])
+    matched = max(math.exp(wishart.log_det_rate(rate, d, matrix) / d), dof)
+    freedom = d - 1.0 if len(root) == d else 0.5 * d * (d + 1) - 1.0
+    matched += freedom / d * (1.0 - dof / matched)
+    copy(before, root)
+    weight = gain = 0.0
+    for turn in range(0 if mode == GIBBS else 1, 2):
+        if turn == 1 and mode != KEEP:
+            wishart.draw(rng, root, matched, rate, d, matrix, mode)
+        weight = wishart.log_density(root, dof, prior_rate, d, matrix, True)
+        weight -= wishart.log_density(root, matched, rate, d, matrix, True)
+        fit = multiplier(core.parameters, slot, d) * wishart.trace(root, core.spread[slot], d)
+        gain = weight - 0.5 * fit - gain
+    if mode == GIBBS and not accepts(rng, gain):
+        copy(root, before)
+    if mode <= DRAW:  # the determinant is not in the likelihood, so it comes from the prior
+        radius = gamma(rng, 0.5 * d * dof, 0.5 * wishart.trace(root, prior_rate, d))
+        multiply(root, math.sqrt(radius))
+    return weight
+
+
+@kernel(inner=True)
+def _move_shapes(core: Core, rng: np.random.Generator, slots: Ints, mode: int) -> float:
+    d, parameters, matrix = len(core.values), core.parameters, core.matrices[0]
+    log_ratio = 0.0
+    for number in range(count_groups(parameters, SHAPE, slots, mode)):
+        users = slots[number : number + group_size(parameters, SHAPE, slots)]
+        root = part(parameters, SHAPE, users[0])
+        if is_own(parameters, SHAPE) and has(parameters, VOLUME):
+            log_ratio += _move_unit_shape(core, rng, users[0], mode)
+            continue
+        dof, rate = core.shape_dof, core.vectors[0, : len(root)]
+        copy(rate, core.shape_rate)
+        for slot in users:
+            dof += core.sizes[slot]
+            add_multiple(rate, multiplier(parameters, slot, d), core.spread[slot])
+        if mode != KEEP:
+            wishart.draw(rng, root, dof, rate, d, matrix, mode)
+        if mode != GIBBS:
+            log_ratio += wishart.log_density(
+                root, core.shape_dof, core.shape_rate, d, matrix, False
+            )
+            log_ratio -= wishart.log_density(root, dof, rate, d, matrix, False)
+    return log_ratio
+
+
+@kernel(inner=True)
+def _move_volumes(core: Core, rng: np.random.Generator, slots: Ints, mode: int) -> float:
+    d, parameters = len(core.values), core.parameters
+    log_ratio = 0.0
+    for number in range(count_groups(parameters, VOLUME, slots, mode)):
+        users = slots[number : number + group_size(parameters, VOLUME, slots)]
+        volume = part(parameters, VOLUME, users[0])
+        size = squares = 0.0
+        for slot in users:
+            size += core.sizes[slot]
+            if has(parameters, SHAPE):
+                fit = wishart.trace(part(parameters, SHAPE, slot), core.spread[slot], d)
+                squares += fit * multiplier(parameters, slot, d) / volume[0]
+            else:
+                for i in range(d):
+                    squares += core.spread[slot, i]
+        shape, rate = VOLUME_SHAPE, volume_rate(core.parameters)
+        log_ratio += move_gamma(rng, volume, shape, rate, 0.5 * d * size, 0.5 * squares, mode)
+    return log_ratio
+
+
+@kernel(inner=True)
+def _trade_volume_for_shape(core: Core, rng: np.random.Generator, slots: Ints) -> None:
+    """Under VE, τₖ → cτₖ and G → G/c leave the likelihood as it is."""
+    d, root = len(core.values), part(core.parameters, SHAPE, 0)
+    volumes = 0.0
+    for slot in slots:
+        volumes += part(core.parameters, VOLUME, slot)[0]
+    of_volumes, of_shape = len(slots) * VOLUME_SHAPE, 0.5 * d * core.shape_dof
+    up, down = volume_rate(core.parameters) * volumes, 0.5 * wishart.trace(root, core.shape_rate, d)
+    c = tilted_step(rng, of_volumes - of_shape, up, down, of_volumes + of_shape, 0.0, math.inf)
+    multiply(root, 1.0 / math.sqrt(c))
+    for slot in slots:
+        part(core.parameters, VOLUME, slot)[0] *= c
+
+
+@kernel(inner=True)
+def move_scales(core: Core, rng: np.random.Generator, slots: Ints, mode: int) -> float:
+    log_ratio = _move_shapes(core, rng, slots, mode) + _move_volumes(core, rng, slots, mode)
+    if mode == GIBBS and is_own(core.parameters, VOLUME) and has(core.parameters, SHAPE):
+        _trade_volume_for_shape(core, rng, slots)
+    return log_ratio

@@ -1,0 +1,226 @@
+"""The four kernels of the family contract, for any covariance structure."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayes_models.families.contract import Kernels, Members
+from bayes_models.families.elliptical.kernels.cholesky import Autoregression
+from bayes_models.families.elliptical.kernels.core import (
+    BEST,
+    DOF,
+    DOF_RATE,
+    DOF_SHAPE,
+    DRAW,
+    GIBBS,
+    KEEP,
+    MEAN,
+    MEAN_DOF,
+    MEAN_PRECISION,
+    Core,
+    dispatched,
+    has,
+    is_own,
+    part,
+)
+from bayes_models.families.elliptical.kernels.dense import Dense
+from bayes_models.families.elliptical.kernels.linear import (
+    add_multiple,
+    copy,
+    gamma,
+    move_gamma,
+    set_to,
+)
+from bayes_models.families.elliptical.kernels.loadings import Loadings
+from bayes_models.families.elliptical.kernels.low_rank import LowRank
+from bayes_models.families.elliptical.kernels.matrix import Matrix
+from bayes_models.families.elliptical.kernels.moments import (
+    add_log_densities,
+    collect,
+    recentre,
+    set_log_norm,
+)
+from bayes_models.families.elliptical.kernels.rotation import Rotation
+from bayes_models.families.elliptical.kernels.tails import stretch, update_dof
+from bayes_models.families.elliptical.kernels.typical import find_shape_rate, move_typical
+from inference.arrays import Floats, Ints
+from inference.compiled import kernel
+
+_EM_STEPS = 4
+
+
+class EllipticalState(NamedTuple):
+    """The types of `form` and `structure` choose the code, so each structure compiles apart."""
+
+    components: Floats  # views of core.parameters.theta
+    shared: Floats
+    core: Core
+    form: Dense | LowRank
+    structure: Matrix | Rotation | Autoregression | Loadings
+
+
+@dispatched
+def derive(structure: Any, core: Core, slot: int) -> float:
+    """Compute what the distances need, and return half the log-determinant of the precision."""
+    raise NotImplementedError
+
+
+@dispatched
+def move_covariance(
+    structure: Any, core: Core, rng: np.random.Generator, slots: Ints, mode: int
+) -> float:
+    """Move the volumes, shapes and bases, given the slots' sizes and Gram matrices.
+
+    In all modes but GIBBS there is one slot, and the spare one holds an estimate to start from.
+    """
+    raise NotImplementedError
+
+
+@dispatched
+def move_mean(
+    form: Any, core: Core, rng: np.random.Generator, slot: int, weight: float, centre: Floats,
+    strength: float, mode: int,
+) -> float:  # fmt: skip
+    """Move the mean under its normal conditional, and return that log-density, without 2π.
+
+    The rows have this total weight and centre. `strength` multiplies the prior's precision.
+    """
+    raise NotImplementedError
+
+
+@kernel(inner=True)
+def _squared_length(core: Core, mean: Floats) -> float:
+    total = 0.0
+    for c in range(len(mean)):
+        total += core.column_precisions[0, c] * mean[c] * mean[c]
+    return total
+
+
+@kernel(inner=True)
+def _move_location(
+    form: Any, core: Core, rng: np.random.Generator, slot: int, origin: int, mode: int
+) -> float:
+    """Move the mean and its prior's precision. The Gram matrix is about the mean of `origin`."""
+    d, weight = len(core.values), core.gram[slot, 0, 0]
+    mean, centre = part(core.parameters, MEAN, slot), core.vectors[2, :d]
+    strength = part(core.parameters, MEAN_PRECISION, slot)
+    copy(centre, part(core.parameters, MEAN, origin))
+    more_shape = more_rate = 0.0
+    if weight > 0.0:
+        add_multiple(centre, 1.0 / weight, core.gram[slot, 0, 1 + core.factors :])
+        more_shape = 0.5 * d
+        more_rate = 0.5 * _squared_length(core, mean if mode == GIBBS else centre)
+    half = 0.5 * MEAN_DOF
+    log_ratio = move_gamma(rng, strength, half, half, more_shape, more_rate, mode)
+    log_ratio -= move_mean(form, core, rng, slot, weight, centre, strength[0], mode)
+    for c in range(0 if mode == GIBBS else d):
+        log_ratio += 0.5 * math.log(strength[0] * core.column_precisions[0, c])
+    return log_ratio - 0.5 * strength[0] * _squared_length(core, mean)
+
+
+@kernel(inner=True)
+def _start_spare(core: Core, slot: int, rows: Ints, weights: Floats) -> float:
+    """Give the spare slot the start and the rows' means. Returns the share of cells seen."""
+    parameters, spare = core.parameters, len(core.sizes) - 1
+    for which in range(len(parameters.layout)):
+        source = slot if which == DOF else spare + 1
+        copy(part(parameters, which, spare), part(parameters, which, source))
+    mean = part(parameters, MEAN, spare)
+    seen = cells = 0.0
+    for c in range(len(mean)):
+        total = size = 0.0
+        for e in range(len(rows)):
+            value = core.values[c, rows[e]]
+            cells += weights[e]
+            if value == value:
+                total, size = total + weights[e] * value, size + weights[e]
+        mean[c] = total / size if size else 0.0
+        seen += size
+    return seen / cells if seen else 0.0
+
+
+@kernel(inner=True)
+def _refresh(structure: Any, core: Core, slot: int) -> None:
+    set_log_norm(core, slot, derive(structure, core, slot))
+
+
+@kernel(inner=True)
+def _propose_slot(
+    form: Any, structure: Any, core: Core, rng: np.random.Generator, slot: int, rows: Ints,
+    weights: Floats, mode: int,
+) -> float:  # fmt: skip
+    """Fit the spare slot by a few EM steps, and propose from its expected statistics."""
+    d, spare, numbers = len(core.values), len(core.sizes) - 1, core.indices[1]
+    heavy = has(core.parameters, DOF)
+    if mode == DRAW and is_own(core.parameters, DOF):
+        part(core.parameters, DOF, slot)[0] = gamma(rng, DOF_SHAPE, DOF_RATE)
+    information = _start_spare(core, slot, rows, weights)
+    latent = heavy or information < 1.0 or core.factors > 0
+    for _ in range((_EM_STEPS if latent else 1) if information else 0):
+        _refresh(structure, core, spare)
+        collect(form, core, rng, spare, rows, weights, np.bool_(False))
+        recentre(core, spare)
+        for _ in range(2):
+            move_covariance(structure, core, rng, numbers[spare : spare + 1], np.int64(BEST))
+    if heavy:  # latents carry off some of the information, so the proposal is widened
+        information *= 1.0 - 2.0 / (part(core.parameters, DOF, slot)[0] + d + 2.0)
+    core.sizes[slot] = information * (core.sizes[spare] - 1.0) if information else 0.0
+    for a in range(core.gram.shape[1]):
+        set_to(core.gram[slot, a], 0.0)
+        if information:
+            add_multiple(core.gram[slot, a], information, core.gram[spare, a])
+    log_ratio = move_covariance(structure, core, rng, numbers[slot : slot + 1], mode)
+    _refresh(structure, core, slot)
+    return log_ratio + _move_location(form, core, rng, slot, spare, mode)
+
+
+@kernel(inner=True)
+def log_density(state: EllipticalState, slots: Ints, first: int, last: int, out: Floats) -> None:
+    add_log_densities(state.form, state.core, slots, first, last, out)
+
+
+@kernel(inner=True)
+def refresh(state: EllipticalState, slot: int) -> None:
+    _refresh(state.structure, state.core, slot)
+
+
+@kernel(inner=True)
+def propose(
+    state: EllipticalState, rng: np.random.Generator, slot: int, rows: Ints, weights: Floats,
+    draw: bool,
+) -> float:  # fmt: skip
+    mode = DRAW if draw else KEEP
+    find_shape_rate(state.core)
+    return _propose_slot(state.form, state.structure, state.core, rng, slot, rows, weights, mode)
+
+
+@kernel(inner=True)
+def update(state: EllipticalState, rng: np.random.Generator, members: Members) -> None:
+    """Empty slots are integrated out, and drawn from their prior at the end."""
+    form, structure, core, gibbs = state.form, state.structure, state.core, np.int64(GIBBS)
+    heavy, count = has(core.parameters, DOF), 0
+    find_shape_rate(core)
+    if heavy:
+        update_dof(form, core, rng, members)
+    for j in range(len(members.slots)):
+        slot, first, last = members.slots[j], members.edges[j], members.edges[j + 1]
+        rows, weights = members.rows[first:last], members.weights[first:last]
+        collect(form, core, rng, slot, rows, weights, np.bool_(True))
+        core.indices[2, count] = slot
+        count += core.sizes[slot] > 0.0
+    filled = core.indices[2, :count]
+    move_covariance(structure, core, rng, filled, gibbs)
+    if heavy:
+        stretch(core, rng, filled)
+    move_typical(core, rng, filled)
+    for slot in members.slots:
+        if core.sizes[slot] > 0.0:
+            _refresh(structure, core, slot)
+            _move_location(form, core, rng, slot, slot, gibbs)
+        else:
+            rows, weights = members.rows[:0], members.weights[:0]
+            _propose_slot(form, structure, core, rng, slot, rows, weights, np.int64(DRAW))
+
+
+KERNELS = Kernels(log_density, update, propose, refresh)

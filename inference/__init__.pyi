@@ -14,3 +14,10 @@ from .diagnostics.convergence import ConvergenceWarning as ConvergenceWarning
 from .diagnostics.convergence import Diagnosis as Diagnosis
 from .diagnostics.convergence import diagnose as diagnose
 from .sampling.route import sample as sample
+from .comparison.predictive_loss import PredictiveLoss as PredictiveLoss
+from .comparison.predictive_loss import predictive_loss as predictive_loss
+from .decisions.actions import Actions as Actions
+from .decisions.actions import bayes_actions as bayes_actions
+from .decisions.actions import classify as classify
+from .pooling import pool as pool
+from .sampling.completion import complete as complete

@@ -70,7 +70,8 @@ def fill_uniform(rng: np.random.Generator, out: Floats) -> None:
         bits = seed + np.uint64(i + 1) * np.uint64(0x9E3779B97F4A7C15)
         bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
         bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-        out[i] = (np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(12)) + 0.5) * 2.0**-52
+        bits = (bits ^ (bits >> np.uint64(31))) >> np.uint64(12) | np.uint64(0x3FF0000000000000)
+        out[i] = np.uint64(bits).view(np.float64) - (1.0 - 2.0**-53)  # from a mantissa in [1, 2)
 
 
 @kernel(inner=True)

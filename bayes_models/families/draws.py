@@ -48,12 +48,16 @@ class Weighed(NamedTuple):
     log_density: Floats  # draws × rows, of the mixture
 
 
+def row_blocks(joint: JointFamily) -> Iterator[tuple[slice, JointFamily]]:
+    for first in range(0, len(joint), _ROWS_AT_ONCE):
+        rows = slice(first, min(first + _ROWS_AT_ONCE, len(joint)))
+        yield rows, joint if len(joint) <= _ROWS_AT_ONCE else joint.take(rows)
+
+
 def weigh(joint: JointFamily, draws: ComponentDraws, known: Ints = NONE_KNOWN) -> Iterator[Weighed]:
     """Go through all rows and draws. A `known` component counts as part of the row."""
     count, components = draws.weights.shape
-    for first in range(0, len(joint), _ROWS_AT_ONCE):
-        rows = slice(first, min(first + _ROWS_AT_ONCE, len(joint)))
-        part = joint if len(joint) <= _ROWS_AT_ONCE else joint.take(rows)
+    for rows, part in row_blocks(joint):
         states = part.link(components)
         step = max(1, _CELLS_AT_ONCE // (components * len(part)))
         for start in range(0, count, step):
@@ -69,8 +73,9 @@ def mean_probabilities(
 ) -> Floats:
     """Components × rows: membership probabilities, averaged over the draws."""
     total = np.zeros((draws.weights.shape[1], len(joint)))
-    for block in weigh(joint, draws, known):
-        total[:, block.rows] += block.probabilities.sum(axis=0)
+    for rows, part in row_blocks(joint):
+        states = part.link(len(total))
+        total[:, rows] = _call(states, len(part), draws, known[rows], 1)[0][0]
     total /= len(draws.weights)
     return total
 
@@ -79,14 +84,21 @@ def weigh_linked(
     states: Linked, rows: int, draws: ComponentDraws, known: Ints
 ) -> tuple[Floats, Floats]:
     """As `Weighed`, for all rows at once and without constants. It overwrites the states."""
-    count, components = draws.weights.shape
-    probabilities, log_density = np.zeros((count, components, rows)), np.empty((count, rows))
-    peaks = np.empty((count, rows))
+    probabilities, totals, peaks = _call(states, rows, draws, known, len(draws.weights))
+    with np.errstate(divide="ignore"):
+        return probabilities, np.log(totals) + peaks
+
+
+def _call(
+    states: Linked, rows: int, draws: ComponentDraws, known: Ints, kept: int
+) -> tuple[Floats, Floats, Floats]:
+    """If only one draw is `kept`, it holds the sum of the probabilities."""
+    components = draws.weights.shape[1]
+    results = np.zeros((kept, components, rows)), np.empty((kept, rows)), np.empty((kept, rows))
     arrays = ComponentDraws(*(np.require(array, float, "CW") for array in draws))
     scratch = np.zeros(components, np.int64), np.zeros(components), new_block(components)
-    _weigh(states.table, arrays, np.array(known), *scratch, probabilities, log_density, peaks)
-    with np.errstate(divide="ignore"):
-        return probabilities, np.log(log_density) + peaks
+    _weigh(states.table, arrays, np.array(known), *scratch, *results)
+    return results
 
 
 @kernel()
@@ -104,7 +116,7 @@ def _weigh(
     rows = totals.shape[1]
     for draw in range(len(draws.weights)):
         linked.write_shared(table, draws.shared[draw])
-        count = 0
+        count, kept = 0, draw % len(totals)
         for slot in range(len(slots)):
             if draws.weights[draw, slot] > 0.0:
                 linked.write_slot(table, slot, draws.components[draw, slot])
@@ -113,14 +125,14 @@ def _weigh(
         for first in range(0, rows, BLOCK):
             last = min(first + BLOCK, rows)
             weigh_block(table, slots[:count], log_weights, known, first, last, block)
-            total, peak = totals[draw, first:last], peaks[draw, first:last]
+            total, peak = totals[kept, first:last], peaks[kept, first:last]
             for i in range(last - first):
                 total[i], peak[i] = block.total[i], block.peak[i]
                 block.total[i] = 1.0 / block.total[i]
             for j in range(count):
-                out = probabilities[draw, slots[j], first:last]
+                out = probabilities[kept, slots[j], first:last]
                 for i in range(last - first):
-                    out[i] = block.odds[j, i] * block.total[i]
+                    out[i] += block.odds[j, i] * block.total[i]
 
 
 def draw_labels(probabilities: Floats, rng: np.random.Generator) -> Ints:

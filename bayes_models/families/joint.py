@@ -103,7 +103,12 @@ class JointFamily:
         return features
 
     def fill(self, variables: Variables, labels: Ints, rng: np.random.Generator) -> Floats:
-        return _side_by_side([part.fill(own(part, variables), labels, rng) for part in self.parts])
+        """As the families'. Any `covariates` among the variables are passed on."""
+        filled = []
+        for part in self.parts:
+            given = [name for name in part.covariates if part.name(name) in variables]
+            filled.append(part.fill(own(part, variables, given), labels, rng))
+        return _side_by_side(filled)
 
     def outlier_scores(self, variables: Variables) -> Floats | None:
         """Rows × components: the greatest score that any family gives."""
@@ -119,9 +124,13 @@ class JointFamily:
         return replace(self, parts=tuple(part.take(rows) for part in self.parts))
 
     def with_values(self, values: Floats) -> Self:
-        """The same rows and covariates with other cells, such as none, or simulated ones."""
+        """The same rows and covariates with other cells."""
         parts = (replace(part, values=values[:, columns].copy()) for part, columns in self.spans())
         return replace(self, parts=tuple(parts))
+
+    def blank(self) -> Self:
+        """The same rows and covariates with no cells, for `fill` to simulate."""
+        return self.with_values(np.full((len(self), len(self.columns)), np.nan))
 
     def spans(self) -> Iterator[tuple[BoundFamily, slice]]:
         """Each family, and where its columns stand among `columns`."""

@@ -26,7 +26,11 @@ _NEGLIGIBLE_WEIGHT = 1e-12
 
 
 def relabelling(
-    joint: JointFamily, draws: ComponentDraws, rows: float, known: Ints = NONE_KNOWN
+    joint: JointFamily,
+    draws: ComponentDraws,
+    rows: float,
+    known: Ints = NONE_KNOWN,
+    counts: Floats | None = None,
 ) -> Ints:
     """The order for `ComponentDraws.permuted`.
 
@@ -39,14 +43,18 @@ def relabelling(
         For a hidden Markov model, the weights are the shares of time in each state.
     rows
         How many rows the weights are shares of.
+    counts
+        How many times each row counts, if not once.
     """
     count, components = draws.weights.shape
     classes = int(known.max(initial=-1)) + 1
     if components - classes <= 1:
         return np.tile(np.arange(components), (count, 1))
     draws = draws._replace(weights=np.where(draws.weights < _NEGLIGIBLE_WEIGHT, 0, draws.weights))
+    counts = np.ones(len(joint)) if counts is None else counts
     if len(joint) > _SURVEYED_ROWS:
-        joint = joint.take(_survey(joint, draws))
+        surveyed = _survey(joint, draws)
+        joint, counts = joint.take(surveyed), counts[surveyed]
     pilot = evenly_spaced(count, _PILOT_DRAWS)
     probes = joint.take(_probes(joint, draws.take(pilot)))
     reference = _consensus(probes, draws.take(pilot), classes)
@@ -55,7 +63,7 @@ def relabelling(
         order[block.draws] = _match(np.sqrt(block.probabilities), reference, classes)
     weights = np.take_along_axis(draws.weights, order, axis=1)
     aligned = draws.take(pilot).permuted(order[pilot])
-    return order[:, _places(joint, aligned, weights * rows, classes)]
+    return order[:, _places(joint, counts, aligned, weights * rows, classes)]
 
 
 def _survey(joint: JointFamily, draws: ComponentDraws) -> Ints:
@@ -107,13 +115,16 @@ def _match(roots: Floats, reference: Floats, classes: int) -> Ints:
     return np.hstack([np.tile(np.arange(classes), (len(roots), 1)), free + classes])
 
 
-def _places(joint: JointFamily, aligned: ComponentDraws, sizes: Floats, classes: int) -> Ints:
+def _places(
+    joint: JointFamily, counts: Floats, aligned: ComponentDraws, sizes: Floats, classes: int
+) -> Ints:
     """Sort by a statistic of the rows, which has far less Monte Carlo error than a parameter."""
     features = joint.features()
+    features -= counts @ features / counts.sum()
     # The first feature decides. The others, and the spread, settle what it leaves level.
     emphasis = np.append(1.0, 0.02 * 0.9 ** np.arange(features.shape[1] - 1))
     score = features @ emphasis + 0.01 * np.tanh(np.square(features).mean(axis=1) / 4)
-    membership = mean_probabilities(joint, aligned)
+    membership = mean_probabilities(joint, aligned) * counts
     mass = membership.sum(axis=1)
     minor = (np.median(sizes, axis=0) < 0.5) | (mass < 0.25)
     key = np.where(minor, -sizes.mean(axis=0), membership @ score / np.maximum(mass, 0.25))

@@ -56,6 +56,14 @@ class FastSampler[State](ABC):
         """Dimensions, after chain and draw, of the sample statistics that are not scalars."""
         return {}
 
+    @property
+    def derived(self) -> Mapping[str, tuple[str, ...]]:
+        """Undeclared variables that go to ``posterior`` all the same, with their dimensions.
+
+        They depend on what the declaration sums out, as the size of a cluster does on labels.
+        """
+        return {}
+
 
 class Specification(ABC):
     """Checked data and resolved priors: all that is needed to declare a model again.
@@ -91,6 +99,13 @@ class Specification(ABC):
     def omitted(self) -> tuple[str, ...]:
         """Free variables as large as the data, which the fast sampler does not store."""
         return ()
+
+    def complete(self, posterior: "xr.Dataset", rng: np.random.Generator) -> Draws:
+        """Every variable of the declaration, shaped (chain, draw, ...), for ``inference.complete``.
+
+        A specification that has `omitted` variables draws them here, given each stored draw.
+        """
+        raise NotImplementedError(f"{type(self).__name__} cannot complete its draws.")
 
     def monitored(self, posterior: "xr.Dataset") -> "xr.Dataset":
         """Return the quantities whose R-hat and effective sample size decide convergence."""

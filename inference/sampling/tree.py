@@ -14,11 +14,14 @@ def labelled_draws(model: pm.Model, sampler: FastSampler, draws: Draws) -> dict[
     """Split a sampler's variables into the groups ``posterior`` and ``sample_stats``."""
     chains, length = next(iter(draws.values())).shape[:2]
     leading = {"chain": np.arange(chains), "draw": np.arange(length)}
-    declared = {name: draws[name] for name in model.named_vars if name in draws}
+    declared = {
+        name: draws[name] for name in (*model.named_vars, *sampler.derived) if name in draws
+    }
+    dims = {**sampler.derived, **model.named_vars_to_dims}
     others = {name: values for name, values in draws.items() if name not in declared}
     return {
-        "posterior": _dataset(model, declared, model.named_vars_to_dims, leading),
-        "sample_stats": _dataset(model, others, sampler.statistic_dims, leading),
+        "posterior": labelled_dataset(model, declared, dims, leading),
+        "sample_stats": labelled_dataset(model, others, sampler.statistic_dims, leading),
     }
 
 
@@ -26,13 +29,13 @@ def labelled_data(model: pm.Model) -> dict[str, xr.Dataset]:
     """The groups ``observed_data`` and ``constant_data``, as ``pm.sample`` writes them."""
     groups = {"observed_data": find_observations(model), "constant_data": find_constants(model)}
     return {
-        group: _dataset(model, arrays, model.named_vars_to_dims, {})
+        group: labelled_dataset(model, arrays, model.named_vars_to_dims, {})
         for group, arrays in groups.items()
         if arrays
     }
 
 
-def _dataset(
+def labelled_dataset(
     model: pm.Model,
     arrays: Mapping[str, np.ndarray],
     dims: Mapping[str, tuple[str, ...]],

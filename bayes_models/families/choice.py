@@ -1,0 +1,81 @@
+"""Choose families from the types of the columns, for a user who names none."""
+
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+import pandas as pd
+
+import bayes_models as bm
+from bayes_models import tables
+from bayes_models.families.contract import Family
+
+#: Whole numbers with no more values than this are taken as labels, such as answers on a scale.
+_MOST_CODES = 11
+_MOST_FULL_COLUMNS = 30
+
+
+def choose_families(data: pd.DataFrame, columns: Sequence[Hashable]) -> list[Family]:
+    """Categorical for labels and codes, Poisson for small counts, and one Gaussian for the rest.
+
+    The Gaussian has full covariances if there are five rows for each column and no more than 30
+    columns, and otherwise two factors.
+    """
+    tables.require_columns(data, columns)
+    if not columns:
+        raise ValueError("The data have no columns to model.")
+    kinds: dict[str, list[Hashable]] = {"Gaussian": [], "Categorical": [], "Poisson": []}
+    for name in columns:
+        kinds[_kind(data[name])].append(name)
+    families = []
+    for kind, names in kinds.items():
+        wide = kind == "Gaussian" and len(names) > max(5, min(_MOST_FULL_COLUMNS, len(data) / 5))
+        options = {"covariance": bm.FactorAnalytic(factors=2)} if wide else {}
+        if names:
+            families.append(getattr(bm, kind)(names, **options))
+    return families
+
+
+def describe_choice(families: Sequence[Family]) -> str:
+    def describe(family: Family) -> str:
+        structure = getattr(family, "covariance", None)
+        name = type(family).__name__ + (f" ({structure})" if structure else "")
+        return f"{name} for {tables.listing(map(repr, family.columns), 8)}"
+
+    return f"Families chosen from the column types: {'; '.join(map(describe, families))}."
+
+
+def _kind(column: pd.Series) -> str:
+    present = column[~tables.is_blank(column)]
+    if present.empty:
+        raise ValueError(f"Column {column.name!r} has no values: leave it out.")
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return "Categorical"
+    if tables.is_text(column):
+        values = pd.Series(present.unique(), dtype=object)
+        advice = "Leave it out, change its type, or name the families."
+        if (
+            len(values) > _MOST_CODES
+            and pd.to_numeric(values, errors="coerce").count() > _MOST_CODES
+        ):
+            raise ValueError(f"Column {column.name!r} holds numbers as text. {advice}")
+        if len(values) > max(_MOST_CODES, len(present) / 2):
+            raise ValueError(
+                f"Column {column.name!r} has {len(values):,} different values in "
+                f"{len(present):,} rows, like an identifier or free text. {advice}"
+            )
+        return "Categorical"
+    numbers = tables.numbers(present)
+    distinct = pd.unique(numbers)
+    if len(distinct) <= 2:
+        return "Categorical"
+    if (distinct % 1).any():
+        return "Gaussian"
+    if len(distinct) <= _MOST_CODES and np.ptp(distinct) < 2 * _MOST_CODES:
+        return "Categorical"
+    if len(distinct) == len(numbers) == np.ptp(distinct) + 1 > _MOST_CODES:
+        raise ValueError(
+            f"Column {column.name!r} numbers the rows, like an identifier. Leave it out, or name "
+            "the families."
+        )
+    # A Gaussian would close in on the many zeros of a small count.
+    return "Poisson" if distinct.min() == 0 and np.mean(numbers == 0) > 0.02 else "Gaussian"

@@ -1,0 +1,1 @@
+"""Finite, sparse and Dirichlet-process mixtures of any families."""

@@ -1,0 +1,138 @@
+"""What a mixture's draws say about rows: new ones, missing cells, and the likelihood of each."""
+
+from collections.abc import Hashable, Iterator
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayes_models.families.draws import draw_labels, mean_probabilities, row_blocks, weigh
+from bayes_models.imputation import Imputations
+from bayes_models.likelihood import MAX_CELLS, require_room
+from bayes_models.mixtures.data import Mixing, MixtureData, Rows
+from bayes_models.mixtures.posterior import packed, parameter_draws
+from inference.arrays import Floats
+
+#: The name under which passing components are added up, where their number is learned.
+OTHER = "other"
+
+
+def affordable_draws(rows: int) -> int:
+    """How many draws a summary of this many rows averages over. More rows need fewer."""
+    return int(np.clip(2e7 / rows, 100, 2000))
+
+
+def lasting_names(data: MixtureData, mixing: Mixing, weights: Floats) -> dict[int, Hashable]:
+    """The components to show, by position: if learned, those that usually hold a row's weight."""
+    count, classes = weights.shape[1], data.rows.classes
+    lasting = np.median(weights, axis=0) * data.rows.counts.sum() > 0.25
+    lasting[: count if mixing.kind == "fixed" else max(classes, 1)] = True
+    names = data.component_names(count)
+    return {int(place): names[place] for place in np.flatnonzero(lasting)}
+
+
+def membership_table(
+    probabilities: Floats, names: dict[int, Hashable], index: pd.Index
+) -> pd.DataFrame:
+    """Rows × the named components, from components × rows. Any others share one column."""
+    labels, named = list(names.values()), list(names)
+    if len(names) < len(probabilities):
+        rest = (~np.isin(np.arange(len(probabilities)), named)) @ probabilities
+        probabilities = np.vstack([probabilities[named], rest])
+        labels.append(OTHER if OTHER not in labels else f"{OTHER} components")
+    return pd.DataFrame(probabilities.T, index, pd.Index(labels, name="cluster"), copy=False)
+
+
+def likeliest(table: pd.DataFrame, named: int) -> pd.DataFrame:
+    """Each row's most probable of the first `named` columns, and the chance that it is wrong."""
+    values = table.to_numpy()[:, :named]
+    best = values.argmax(axis=1)
+    wrong = np.maximum(1 - values[np.arange(len(best)), best], 0)
+    names = pd.Index(table.columns[:named].tolist())
+    return pd.DataFrame({"cluster": names[best], "uncertainty": wrong}, table.index)
+
+
+def predict_rows(
+    data: MixtureData,
+    mixing: Mixing,
+    posterior: xr.Dataset,
+    new_data: pd.DataFrame,
+    *,
+    prob: float = 0.95,
+) -> pd.DataFrame:
+    """Each new row's cluster and membership probabilities, and the density of its observed cells.
+
+    Membership is given the row itself as well, so draws count by the density that they give it.
+    """
+    if not 0 < prob < 1:
+        raise ValueError(f"`prob=` must lie between 0 and 1, not {prob}.")
+    joint = data.rows.joint.read(new_data)
+    variables = parameter_draws(data.rows, mixing, posterior, affordable_draws(5 * len(joint)))
+    draws = packed(data.rows, variables)
+    probabilities, logs = np.zeros((draws.weights.shape[1], len(joint))), np.empty((3, len(joint)))
+    ends = np.round((len(draws.weights) - 1) * np.array([1 - prob, 1 + prob]) / 2).astype(int)
+    for rows, part in row_blocks(joint):
+        each_draw, peak = np.empty((len(draws.weights), len(part))), np.full(len(part), -1e300)
+        for block in weigh(part, draws):
+            each_draw[block.draws] = block.log_density
+            earlier, peak = peak, np.maximum(peak, block.log_density.max(axis=0))
+            probabilities[:, rows] *= np.exp(earlier - peak)
+            shares = np.exp(block.log_density - peak)
+            probabilities[:, rows] += np.einsum("dkr,dr->kr", block.probabilities, shares)
+        total = probabilities[:, rows].sum(axis=0)
+        probabilities[:, rows] /= total
+        logs[0, rows] = peak + np.log(total / len(each_draw))
+        logs[1:, rows] = np.sort(each_draw.T)[:, ends].T
+    names = lasting_names(data, mixing, draws.weights)
+    table = membership_table(probabilities, names, new_data.index)
+    with np.errstate(over="ignore"):
+        density = dict(zip(["density", "lower", "upper"], np.exp(logs), strict=True))
+    shares_of = {f"probability_{name}": column.to_numpy() for name, column in table.items()}
+    return likeliest(table, len(names)).assign(log_density=logs[0], **density, **shares_of)
+
+
+def pointwise(rows: Rows, mixing: Mixing, posterior: xr.Dataset, expand: bool) -> xr.DataArray:
+    leading = {dim: posterior[dim] for dim in ("chain", "draw")}
+    count = posterior.sizes["chain"] * posterior.sizes["draw"]
+    require_room(count, max(len(rows.joint), int(rows.counts.sum()) if expand else 0))
+    draws = packed(rows, parameter_draws(rows, mixing, posterior, relabel=False))
+    logs = np.empty((count, len(rows.joint)))
+    for block in weigh(rows.joint, draws, rows.known):
+        logs[block.draws, block.rows] = block.log_density
+    if expand:
+        logs = np.repeat(logs, rows.counts.astype(np.int64), axis=1)
+    else:
+        logs *= rows.counts
+    dim = "copy" if expand else "row"
+    coords = leading | {dim: np.arange(logs.shape[1])}
+    return xr.DataArray(logs.reshape(posterior.sizes["chain"], -1, logs.shape[1]), coords)
+
+
+def imputations(
+    data: MixtureData, mixing: Mixing, posterior: xr.Dataset, count: int, rng: np.random.Generator
+) -> Imputations:
+    """Only incomplete rows are worked on. Each copy of one gets its own values."""
+    table, incomplete = data.table, np.isnan(data.rows.joint.values).any(axis=1)
+    copies = np.where(incomplete, np.maximum(data.rows.counts, 1), 1).astype(np.int64)
+    if count * copies.sum() * len(data.rows.joint.columns) > 5 * MAX_CELLS:
+        raise ValueError(
+            f"{count:,} copies of {copies.sum():,} rows are over the limit of "
+            f"{5 * MAX_CELLS:,} cells. Make fewer at a time, with different seeds."
+        )
+    source = np.repeat(np.arange(len(table)), copies)
+    if len(source) > len(table):
+        table = table.iloc[source]
+        weights = table[data.weight_column].copy()
+        weights.iloc[np.flatnonzero(copies[source] > 1)] = 1
+        table.isetitem(table.columns.get_loc(data.weight_column), weights)
+    places = np.flatnonzero(incomplete[source]) if incomplete.any() else np.zeros(1, np.int64)
+    rows = data.rows.take(source[places])
+    variables = parameter_draws(data.rows, mixing, posterior, 4 * count, relabel=False)
+
+    def fills() -> Iterator[Floats]:
+        for draw in np.resize(rng.permutation(len(variables["weight"])), count):
+            one = packed(rows, {name: v[draw : draw + 1] for name, v in variables.items()})
+            labels = draw_labels(mean_probabilities(rows.joint, one, rows.known), rng)
+            yield rows.joint.fill({name: v[draw] for name, v in variables.items()}, labels, rng)
+
+    return Imputations(table, rows.joint, fills(), places)

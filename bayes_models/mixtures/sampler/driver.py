@@ -1,0 +1,99 @@
+"""The mixture sampler as ``inference.sample`` sees it: run lengths, records and relabelling."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from bayes_models.families.draws import ComponentDraws
+from bayes_models.mixtures.data import Mixing, Rows
+from bayes_models.mixtures.declaration import COMPONENT
+from bayes_models.mixtures.posterior import relabelled_order
+from bayes_models.mixtures.sampler.chain import Chain
+from bayes_models.mixtures.sampler.search import find_start, sweep_seconds
+from inference.arrays import Floats
+from inference.sampling.contract import Draws, FastSampler
+
+#: An iteration is as many sweeps as take about this long, since each draw costs that to summarise.
+_ITERATION_SECONDS = 100e-6
+#: Roughly how long a chain runs, on small data, before it gives up on convergence.
+_PATIENCE_SECONDS = 12.0
+
+
+class MixtureSampler(FastSampler[Chain]):
+    def __init__(self, rows: Rows, mixing: Mixing) -> None:
+        self._rows, self._mixing = rows.pooled(), mixing
+        self._constant = float(self._rows.counts @ self._rows.joint.constants)
+        fixed = mixing.kind == "fixed"
+        cost = sweep_seconds(self._rows, mixing.bound if fixed else 10)
+        self._sweeps = int(np.clip(_ITERATION_SECONDS / cost * (1 if fixed else 2), 1, 16))
+        self._moves = 1 / 64 if fixed else (1.0 if cost < 1e-3 else 0.25)
+        cost *= self._sweeps
+        self.default_tune = 200 if cost < 1e-2 else 50
+        self.first_draws = 1000 if cost < 1e-4 else 250 if cost > 1e-3 else 500
+        self.max_iterations = int(np.clip(_PATIENCE_SECONDS / cost, 2000, 64_000))
+
+    @property
+    def derived(self) -> Mapping[str, tuple[str, ...]]:
+        by_component = dict.fromkeys(["weight", "component_size"], (COMPONENT,))
+        return {"n_clusters": (), "total_log_likelihood": (), **by_component}
+
+    def start(self, rng: np.random.Generator, chain: int, tune: int) -> Chain:
+        position = find_start(self._rows, self._mixing, rng)
+        state = Chain(self._rows, self._mixing)
+        state.go_to(position)
+        return state
+
+    def tune(self, state: Chain, rng: np.random.Generator, iterations: int) -> None:
+        state.advance(rng, iterations * self._sweeps, 4 * self._moves)
+
+    def draw(self, state: Chain, rng: np.random.Generator, draws: int, thin: int) -> Draws:
+        record = state.record(rng, draws, thin * self._sweeps, self._moves)
+        if self._mixing.bound:
+            return {"slots": record.slots, "scalars": record.scalars}
+        ragged = np.empty(draws, object)
+        for draw, slots in enumerate(record.slots):
+            ragged[draw] = slots[slots[:, 0] > -np.inf]
+        return {"slots": ragged, "scalars": record.scalars}
+
+    def finish(self, draws: Draws) -> Draws:
+        joint, mixing, leading = self._rows.joint, self._mixing, draws["scalars"].shape[:2]
+        slots, scalars = (draws[k].reshape(-1, *draws[k].shape[2:]) for k in ("slots", "scalars"))
+        slots = slots if mixing.bound else _padded(slots)
+        found = ComponentDraws(np.exp(slots[..., 0]), slots[..., 2:], scalars[:, 2:])
+        order = relabelled_order(
+            self._rows, found, slots[..., 1] if mixing.kind != "fixed" else None
+        )
+        slots = slots[np.arange(len(slots))[:, np.newaxis], order]
+        variables = joint.unpack(slots[..., 2:], scalars[:, 2:]) | {
+            "weight": np.exp(slots[..., 0]),
+            "component_size": slots[..., 1].astype(np.int64),
+            "n_clusters": np.count_nonzero(slots[..., 1], axis=1),
+            "total_log_likelihood": scalars[:, 1] + self._constant,
+        }
+        if mixing.learns_concentration:
+            variables["concentration"] = scalars[:, 0]
+        if mixing.kind == "sparse" and mixing.bound > 1:
+            variables |= _sparse_variables(slots[..., 0], scalars[:, :1])
+        elif mixing.kind == "fixed":
+            variables["weight"] = np.maximum(variables["weight"], 1e-300)
+        return {name: v.reshape(*leading, *v.shape[1:]) for name, v in variables.items()}
+
+
+def _padded(ragged: np.ndarray) -> Floats:
+    """A draw with fewer atoms repeats its last, which is from the prior, with no weight."""
+    lengths = np.array([len(slots) for slots in ragged])
+    places = np.arange(lengths.max())
+    rows = np.minimum(places, lengths[:, np.newaxis] - 1) + (lengths.cumsum() - lengths)[:, None]
+    padded = np.concatenate(list(ragged))[rows]
+    padded[places >= lengths[:, np.newaxis], 0] = -np.inf
+    return padded
+
+
+def _sparse_variables(log_weights: Floats, concentration: Floats) -> Draws:
+    """The declaration's free variables, drawn given the weights, with the draws as the seed."""
+    rng = np.random.default_rng(log_weights[-1].copy().view(np.uint64))
+    total = np.log(rng.standard_gamma(concentration + 1))
+    logs = log_weights + total - rng.standard_exponential(total.shape) / concentration
+    mass = np.exp(logs) + rng.standard_exponential(logs.shape)
+    decay = (np.log(mass) - logs) * concentration / logs.shape[1]
+    return {"weight_mass": mass, "weight_decay": decay}

@@ -1,0 +1,1 @@
+"""Angles: the von Mises distribution, and its bivariate sine model."""

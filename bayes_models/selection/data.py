@@ -83,6 +83,12 @@ class SelectionData:
         return frozen(standardise(self.outcome[:, None])[0][:, 0])
 
     @property
+    def units(self) -> Floats:
+        """What 0 and 1 on the standard scale stand for, in each column and, last, the outcome."""
+        centres = np.append(self.centres, self.outcome_centre)
+        return np.array([centres, centres + np.append(self.scales, self.outcome_scale)])
+
+    @property
     def coords(self) -> dict[str, tuple[str, ...]]:
         return {"term": self.terms, "column": self.columns}
 

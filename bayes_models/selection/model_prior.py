@@ -110,6 +110,8 @@ class ModelPrior:
         A beta-binomial prior adds the free variable ``inclusion_rate``, which a sampler fills in
         by `draw_inclusion_rate`. If any model is ruled out, the Potential ``allowed`` says so.
         """
+        # Stored with the draws, so that those of the same table in other units are refused.
+        pm.Data("units", self.data.units)
         rate = self.rate if self.shape is None else pm.Beta("inclusion_rate", *self.shape)
         included = Indicator(
             "included",

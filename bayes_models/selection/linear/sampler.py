@@ -18,6 +18,10 @@ from inference.arrays import Bools, Floats, Ints
 from inference.sampling.contract import Draws, FastSampler
 
 _MOST_STARTING_TERMS = 200
+#: Pilot runs look for a mode of large models, unless fitting them would dominate the search.
+_PILOT_ITERATIONS, _MOST_PILOT_COLUMNS = 60, 250
+#: Few terms get several sweeps an iteration, which cost less than keeping and checking a draw.
+_FLIPS_AN_ITERATION, _MOST_SWEEPS = 64, 4
 
 
 class Chain(NamedTuple):
@@ -33,6 +37,7 @@ class LinearSampler(FastSampler[Chain]):
     def __init__(self, basis: Basis, prior: ModelPrior, criterion: Criterion) -> None:
         self._basis, self._prior, self._criterion = basis, prior, criterion
         self._partner = _partners(basis, prior.data.term_of_column)
+        self._sweeps = min(max(_FLIPS_AN_ITERATION // len(self._partner), 1), _MOST_SWEEPS)
 
     @property
     def statistic_dims(self) -> Mapping[str, tuple[str, ...]]:
@@ -48,34 +53,62 @@ class LinearSampler(FastSampler[Chain]):
             tableau=new_tableau(basis.gram, most, widest),
             starts=basis.starts,
             partner=self._partner,
+            modes=np.empty((0, terms, 2)),
             spare=np.zeros(terms, bool),
             columns=np.zeros(len(basis.gram), np.int64),
             factor=np.empty((most + 1, most + 1)),
             weights=np.empty(terms),
         )
-        return Chain(search, rng.spawn(1)[0])
+        return Chain(search._replace(modes=self._find_modes(search, rng)), rng.spawn(1)[0])
+
+    def _find_modes(self, search: Search, rng: np.random.Generator) -> Floats:
+        """Run from the smallest model and from the largest, and describe both if each lingers.
+
+        The beta-binomial prior favours both ends, all the more when interactions need parents.
+        """
+        data = self._prior.data
+        largest = np.ones_like(data.forced)
+        largest[list(self._basis.redundant)] = False
+        for first, second in data.twins:
+            largest[first if data.forced[second] else second] = False
+        if len(data.columns) > _MOST_PILOT_COLUMNS or not self._is_allowed(largest):
+            return search.modes
+        middle, rates = (data.forced.sum() + largest.sum()) / 2, []
+        for start, is_large in [(largest, True), (data.forced, False)]:
+            pilot = search._replace(included=start.copy())
+            models, probabilities = _advance(pilot, rng, _PILOT_ITERATIONS, 1)
+            stayed = (models.sum(axis=1) > middle) == is_large
+            if stayed.mean() < 0.1:
+                return search.modes
+            rates.append(probabilities[stayed].mean(axis=0).clip(1e-4, 1 - 1e-4))
+        return np.stack([np.log1p(-np.array(rates)), np.log(rates)], axis=-1)
+
+    def _is_allowed(self, model: Bools) -> bool:
+        basis = self._basis
+        return bool(
+            model @ np.diff(basis.starts) <= basis.most_columns
+            and np.isfinite(self._prior.log_weight(model[None]))
+            and np.isfinite(residual_ratios(basis.gram, basis.starts, model[None])[1])
+        )
 
     def _starting_model(self, rng: np.random.Generator, fullness: float) -> Bools:
         """Random terms with their parents, well short of as many as would fit the rows exactly."""
-        data, basis = self._prior.data, self._basis
+        data = self._prior.data
         count = int(fullness * min(len(data.terms), len(data.outcome) // 3, _MOST_STARTING_TERMS))
         order = rng.permutation(len(data.terms))
         while True:
             model = data.forced.copy()
             for term in order[:count]:
                 model[[term, *data.parents[term]]] = True
-            if model @ np.diff(basis.starts) <= basis.most_columns and np.isfinite(
-                self._prior.log_weight(model[None])
-                + residual_ratios(basis.gram, basis.starts, model[None])[1]
-            ):
+            if self._is_allowed(model):
                 return model
             count = count * 3 // 4
 
     def tune(self, state: Chain, rng: np.random.Generator, iterations: int) -> None:
-        _advance(state.search, rng, 1, iterations)
+        _advance(state.search, rng, 1, iterations * self._sweeps)
 
     def draw(self, state: Chain, rng: np.random.Generator, draws: int, thin: int) -> Draws:
-        models, probabilities = _advance(state.search, rng, draws, thin)
+        models, probabilities = _advance(state.search, rng, draws, thin * self._sweeps)
         drawn = draw_parameters(
             self._basis, self._prior, self._criterion, models, state.parameter_rng
         )

@@ -2,7 +2,8 @@
 
 An iteration has three kinds of move. Joint flips take in or out an interaction with its parents,
 or two correlated terms that matter only together. A Gibbs sweep then draws each indicator given
-the rest. Last, swaps redraw one included term among all that could stand in its place.
+the rest. Last, swaps redraw one included term among all that could stand in its place. Where small
+and large models form separate modes, a jump between them comes first.
 """
 
 import math
@@ -22,7 +23,11 @@ MOST_SWAPS = 4
 
 
 class Search(NamedTuple):
-    """One chain's model, with all that it needs to move. `partner` is a term's closest other."""
+    """One chain's model, with all that it needs to move.
+
+    `partner` is a term's closest other. ``modes[m, t]`` holds the log probabilities that term t is
+    out and in, in each of two modes; it may have no rows.
+    """
 
     included: Bools
     rules: ModelRules
@@ -30,6 +35,7 @@ class Search(NamedTuple):
     tableau: Tableau
     starts: Ints
     partner: Ints
+    modes: Floats
     spare: Bools
     columns: Ints
     factor: Floats
@@ -99,6 +105,29 @@ def _flip_jointly(search: Search, current: float, rng: np.random.Generator) -> f
 
 
 @kernel(inner=True)
+def _log_proposal(modes: Floats, included: Bools) -> float:
+    first, second = 0.0, 0.0
+    for term in range(len(included)):
+        first += modes[0, term, int(included[term])]
+        second += modes[1, term, int(included[term])]
+    return max(first, second) + math.log1p(math.exp(-abs(first - second)))
+
+
+@kernel(inner=True)
+def _jump(search: Search, current: float, rng: np.random.Generator) -> float:
+    """A Metropolis–Hastings step that proposes independent indicators from either mode."""
+    modes, proposal, mode = search.modes, search.spare, int(2 * rng.random())
+    for term in range(len(proposal)):
+        proposal[term] = rng.random() < math.exp(modes[mode, term, 1])
+    proposed = _log_posterior(search, proposal)
+    correction = _log_proposal(modes, search.included) - _log_proposal(modes, proposal)
+    if math.log(rng.random()) < proposed - current + correction:
+        _copy(proposal, search.included)
+        return proposed
+    return current
+
+
+@kernel(inner=True)
 def _sweep(search: Search, probabilities: Floats, rng: np.random.Generator) -> int:
     """Draw each indicator, noting its conditional probability. Returns the model's size."""
     included, tableau, log_weight = search.included, search.tableau, search.rules.log_weight
@@ -157,6 +186,8 @@ def advance(
     current = _log_posterior(search, included)
     for row in range(len(models)):
         for _ in range(thin):
+            if len(search.modes):
+                current = _jump(search, current, rng)
             for _ in range(JOINT_FLIPS):
                 current = _flip_jointly(search, current, rng)
             _copy(included, search.spare)

@@ -26,16 +26,16 @@ from bayes_models.families.elliptical.kernels.linear import (
 from bayes_models.families.elliptical.kernels.regression import move_regression
 from bayes_models.families.elliptical.kernels.scales import find_precisions
 from inference.arrays import Floats, Ints
-from inference.compiled import kernel
+from inference.subroutines import subroutine
 
 
-@kernel(inner=True, inline=True)
+@subroutine(inline=True)
 def _before(column: int) -> int:
     """Where a column's coefficients start."""
     return column * (column - 1) // 2
 
 
-@kernel(inner=True)
+@subroutine()
 def derive(_: "Autoregression", core: Core, slot: int) -> float:
     d, basis = len(core.values), part(core.parameters, BASIS, slot)
     find_precisions(core.parameters, slot, core.precisions[slot])
@@ -47,7 +47,7 @@ def derive(_: "Autoregression", core: Core, slot: int) -> float:
     return log_diagonal(core.root[slot], d)
 
 
-@kernel(inner=True)
+@subroutine()
 def move_coefficients(
     _: "Autoregression", core: Core, rng: np.random.Generator, slots: Ints, mode: int
 ) -> float:
@@ -70,7 +70,7 @@ def move_coefficients(
     return log_ratio
 
 
-@kernel(inner=True)
+@subroutine()
 def find_spread(_: "Autoregression", core: Core, slot: int, basis: Floats) -> None:
     gram = core.gram[slot]
     for i in range(len(core.values)):

@@ -14,7 +14,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from inference.arrays import Floats, Ints
-from inference.compiled import kernel
+from inference.subroutines import options, subroutine
 
 # Parts, as rows of `Parameters.layout`. SHAPE holds square roots of precisions.
 PARTS = 8
@@ -97,23 +97,23 @@ def part(_: Any, parameters: Any, which: Any, slot: Any) -> Any:
     return parameters[0](parameters, numba.int64, numba.int64), generate
 
 
-@kernel(inner=True, inline=True)
+@subroutine(inline=True)
 def has(parameters: Parameters, which: int) -> bool:
     return parameters.layout[which, SIZE] > 0
 
 
-@kernel(inner=True, inline=True)
+@subroutine(inline=True)
 def is_own(parameters: Parameters, which: int) -> bool:
     return parameters.layout[which, STRIDE] > 0
 
 
-@kernel(inner=True, inline=True)
+@subroutine(inline=True)
 def volume_rate(parameters: Parameters) -> float:
     typical = part(parameters, TYPICAL_VOLUME, 0)
     return VOLUME_SHAPE * (typical[0] if len(typical) else 1.0)
 
 
-@kernel(inner=True)
+@subroutine()
 def count_groups(parameters: Parameters, which: int, slots: Ints, mode: int) -> int:
     """How many copies of a part a move visits. Only a Markov step touches a shared one."""
     if is_own(parameters, which):
@@ -121,7 +121,7 @@ def count_groups(parameters: Parameters, which: int, slots: Ints, mode: int) -> 
     return 1 if has(parameters, which) and mode == GIBBS and len(slots) else 0
 
 
-@kernel(inner=True, inline=True)
+@subroutine(inline=True)
 def group_size(parameters: Parameters, which: int, slots: Ints) -> int:
     """Copy number g of a part is used by this many slots, from ``slots[g]`` on."""
     return 1 if is_own(parameters, which) else len(slots)
@@ -137,6 +137,5 @@ def dispatched[F: Callable[..., Any]](signature: F) -> F:
     def choose(tag: Any, *_: Any) -> Any:
         return getattr(tag.instance_class, signature.__name__)
 
-    options = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-    numba.extending.overload(signature, jit_options=options, strict=False)(choose)
+    numba.extending.overload(signature, jit_options=options(), strict=False)(choose)
     return signature

@@ -31,12 +31,12 @@ from bayes_models.families.elliptical.kernels.linear import (
 )
 from bayes_models.numerics.cholesky import solve_lower, solve_upper
 from inference.arrays import Floats, Ints
-from inference.compiled import kernel
+from inference.subroutines import subroutine
 
 TILE = 4
 
 
-@kernel(inner=True)
+@subroutine()
 def finish_refresh(core: Core, slot: int) -> None:
     d, root, precision = len(core.values), core.root[slot], core.inner[slot]
     for i in range(d):
@@ -47,12 +47,12 @@ def finish_refresh(core: Core, slot: int) -> None:
             precision[i, j] = precision[j, i] = total
 
 
-@kernel(inner=True, inline=True)
+@subroutine(inline=True)
 def residual(value: float, mean: float) -> float:
     return value - mean if value == value else 0.0
 
 
-@kernel(inner=True, reorder=True)
+@subroutine(hot=True)
 def _add_tile(
     root: Floats, top: int, left: int, mean: Floats, cells: Floats, first: int, count: int,
     lines: Floats,
@@ -95,7 +95,7 @@ def _add_tile(
             distance[i] += x0 * x0 + x1 * x1 + x2 * x2 + x3 * x3
 
 
-@kernel(inner=True, inline=True)
+@subroutine(inline=True)
 def _condition(
     precision: Floats, mean: Floats, cells: Floats, row: int, factor: Floats, vectors: Floats,
     missing: Ints,
@@ -119,7 +119,7 @@ def _condition(
     return count
 
 
-@kernel(inner=True)
+@subroutine()
 def find_distances(
     _: "Dense", core: Core, slot: int, cells: Floats, first: int, count: int
 ) -> None:
@@ -143,7 +143,7 @@ def find_distances(
             lines[CORRECTION, i] = -log_diagonal(factor, size)
 
 
-@kernel(inner=True)
+@subroutine()
 def complete(
     _: "Dense", core: Core, rng: np.random.Generator, slot: int, count: int, draw: bool
 ) -> None:
@@ -170,12 +170,12 @@ def complete(
                     gram[1 + missing[a], 1 + missing[b]] += x[a] * x[b]
 
 
-@kernel(inner=True, inline=True)
+@subroutine(inline=True)
 def count_terms(size: int, copies: float, draw: bool) -> int:
     return int(min(size, copies - 1.0)) if draw else size
 
 
-@kernel(inner=True)
+@subroutine()
 def scatter_term(rng: np.random.Generator, x: Floats, term: int, copies: float, draw: bool) -> None:
     """One of the vectors whose outer products sum to the scatter of a row's standard latents.
 
@@ -187,7 +187,7 @@ def scatter_term(rng: np.random.Generator, x: Floats, term: int, copies: float, 
     x[term] = math.sqrt(gamma(rng, 0.5 * (copies - 1.0 - term), 0.5) if draw else copies)
 
 
-@kernel(inner=True)
+@subroutine()
 def move_mean(
     _: "Dense", core: Core, rng: np.random.Generator, slot: int, weight: float, centre: Floats,
     strength: float, mode: int,

@@ -7,10 +7,10 @@ import numpy as np
 from bayes_models.families.elliptical.kernels.core import BEST, GIBBS, KEEP
 from bayes_models.numerics.cholesky import solve_lower, solve_upper
 from inference.arrays import Floats
-from inference.compiled import kernel
+from inference.subroutines import subroutine
 
 
-@kernel(inner=True, reorder=True)
+@subroutine(hot=True)
 def dot(left: Floats, right: Floats) -> float:
     total = 0.0
     for i in range(len(left)):
@@ -18,31 +18,31 @@ def dot(left: Floats, right: Floats) -> float:
     return total
 
 
-@kernel(inner=True)
+@subroutine(hot=True)
 def set_to(values: Floats, value: float) -> None:
     for i in range(len(values)):
         values[i] = value
 
 
-@kernel(inner=True)
+@subroutine(hot=True)
 def multiply(values: Floats, factor: float) -> None:
     for i in range(len(values)):
         values[i] *= factor
 
 
-@kernel(inner=True, reorder=True)
+@subroutine(hot=True)
 def add_multiple(values: Floats, factor: float, other: Floats) -> None:
     for i in range(len(values)):
         values[i] += factor * other[i]
 
 
-@kernel(inner=True)
+@subroutine()
 def copy(values: Floats, source: Floats) -> None:
     for i in range(len(values)):
         values[i] = source[i]
 
 
-@kernel(inner=True)
+@subroutine()
 def factorise_leading(matrix: Floats, size: int) -> None:
     """Overwrite the lower triangle with its Cholesky factor.
 
@@ -57,7 +57,7 @@ def factorise_leading(matrix: Floats, size: int) -> None:
             matrix[i, j] = total / matrix[j, j] if j < i else math.sqrt(max(total, floor))
 
 
-@kernel(inner=True)
+@subroutine()
 def log_diagonal(matrix: Floats, size: int) -> float:
     """The log of the product of a positive diagonal."""
     total, product = 0.0, 1.0
@@ -68,7 +68,7 @@ def log_diagonal(matrix: Floats, size: int) -> float:
     return total + math.log(product)
 
 
-@kernel(inner=True)
+@subroutine()
 def move_gaussian(
     rng: np.random.Generator, precision: Floats, linear: Floats, value: Floats, mode: int
 ) -> float:
@@ -94,18 +94,18 @@ def move_gaussian(
     return 0.0 if mode == GIBBS else log_diagonal(precision, size) - 0.5 * squares
 
 
-@kernel(inner=True)
+@subroutine()
 def gamma(rng: np.random.Generator, shape: float, rate: float) -> float:
     return max(rng.standard_gamma(shape), 1e-100) / rate
 
 
-@kernel(inner=True)
+@subroutine()
 def log_gamma_density(x: float, shape: float, rate: float) -> float:
     """The density of log x."""
     return shape * math.log(rate * x) - rate * x - math.lgamma(shape)
 
 
-@kernel(inner=True)
+@subroutine()
 def move_gamma(
     rng: np.random.Generator,
     value: Floats,

@@ -24,10 +24,10 @@ from bayes_models.families.elliptical.kernels.low_rank import derive
 from bayes_models.families.elliptical.kernels.regression import move_regression
 from bayes_models.numerics.tilted import tilted_step
 from inference.arrays import Floats, Ints
-from inference.compiled import kernel
+from inference.subroutines import subroutine
 
 
-@kernel(inner=True, reorder=True)
+@subroutine(hot=True)
 def _weighted_dot(weights: Floats, left: Floats, right: Floats) -> float:
     total = 0.0
     for c in range(len(weights)):
@@ -35,7 +35,7 @@ def _weighted_dot(weights: Floats, left: Floats, right: Floats) -> float:
     return total
 
 
-@kernel(inner=True)
+@subroutine()
 def _transform(core: Core, rng: np.random.Generator, loadings: Floats, slots: Ints) -> None:
     """Scale and shear the factors, and the loadings the other way.
 
@@ -71,7 +71,7 @@ def _transform(core: Core, rng: np.random.Generator, loadings: Floats, slots: In
                     gram[i, 1 + a] += step * gram[i, 1 + b]
 
 
-@kernel(inner=True)
+@subroutine()
 def move_coefficients(
     _: "Loadings", core: Core, rng: np.random.Generator, slots: Ints, mode: int
 ) -> float:
@@ -102,7 +102,7 @@ def move_coefficients(
     return log_ratio
 
 
-@kernel(inner=True)
+@subroutine()
 def find_spread(_: "Loadings", core: Core, slot: int, basis: Floats) -> None:
     d, q, gram, spread = len(core.values), core.factors, core.gram[slot], core.spread[slot]
     copy(spread, gram[-1, 1 + q :])

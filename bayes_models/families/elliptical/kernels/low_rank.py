@@ -39,10 +39,10 @@ from bayes_models.families.elliptical.kernels.scales import find_precisions
 from bayes_models.numerics.cholesky import solve_lower, solve_upper
 from bayes_models.numerics.logarithm import vector_log
 from inference.arrays import Floats
-from inference.compiled import kernel
+from inference.subroutines import subroutine
 
 
-@kernel(inner=True, reorder=True)
+@subroutine(hot=True)
 def derive(_: Any, core: Core, slot: int) -> float:
     d, q, loadings = len(core.values), core.factors, part(core.parameters, BASIS, slot)
     precisions, root, inner = core.precisions[slot], core.root[slot], core.inner[slot]
@@ -60,7 +60,7 @@ def derive(_: Any, core: Core, slot: int) -> float:
     return 0.5 * log_det - log_diagonal(inner[q:], q)
 
 
-@kernel(inner=True, reorder=True)
+@subroutine(hot=True)
 def _project(core: Core, slot: int, cells: Floats, first: int, count: int) -> None:
     """Put h into the block's rows for the factors."""
     mean = part(core.parameters, MEAN, slot)
@@ -73,7 +73,7 @@ def _project(core: Core, slot: int, cells: Floats, first: int, count: int) -> No
                 h[i] += weight * residual(column[i], centre)
 
 
-@kernel(inner=True)
+@subroutine()
 def _factorise_observed(
     inner: Floats, root: Floats, loadings: Floats, cells: Floats, row: int, factor: Floats
 ) -> None:
@@ -90,7 +90,7 @@ def _factorise_observed(
     factorise_leading(factor, q)
 
 
-@kernel(inner=True, reorder=True)
+@subroutine(hot=True)
 def find_distances(
     _: "LowRank", core: Core, slot: int, cells: Floats, first: int, count: int
 ) -> None:
@@ -128,7 +128,7 @@ def find_distances(
             distance[i] = max(distance[i] - z[i] * z[i], 0.0)
 
 
-@kernel(inner=True)
+@subroutine()
 def _add_scatter(
     core: Core, rng: np.random.Generator, slot: int, i: int, factor: Floats, draw: bool
 ) -> None:
@@ -157,7 +157,7 @@ def _add_scatter(
             gram[-1, 1 + q + c] += squares / core.precisions[slot, c]
 
 
-@kernel(inner=True)
+@subroutine()
 def complete(
     _: "LowRank", core: Core, rng: np.random.Generator, slot: int, count: int, draw: bool
 ) -> None:
@@ -194,7 +194,7 @@ def complete(
                 cells[c, i] = value
 
 
-@kernel(inner=True)
+@subroutine()
 def _move_average_factor(
     core: Core, rng: np.random.Generator, slot: int, weight: float, precisions: Floats,
     residuals: Floats, average: Floats, mode: int,
@@ -211,7 +211,7 @@ def _move_average_factor(
     return move_gaussian(rng, precision, linear, average, mode)
 
 
-@kernel(inner=True)
+@subroutine()
 def move_mean(
     _: "LowRank", core: Core, rng: np.random.Generator, slot: int, weight: float, centre: Floats,
     strength: float, mode: int,

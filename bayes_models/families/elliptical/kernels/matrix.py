@@ -10,10 +10,10 @@ from bayes_models.families.elliptical.kernels.dense import finish_refresh
 from bayes_models.families.elliptical.kernels.linear import copy, log_diagonal
 from bayes_models.families.elliptical.kernels.scales import move_scales, multiplier
 from inference.arrays import Ints
-from inference.compiled import kernel
+from inference.subroutines import subroutine
 
 
-@kernel(inner=True)
+@subroutine()
 def derive(_: "Matrix", core: Core, slot: int) -> float:
     d, shape = len(core.values), part(core.parameters, SHAPE, slot)
     factor = math.sqrt(multiplier(core.parameters, slot, d))
@@ -24,7 +24,7 @@ def derive(_: "Matrix", core: Core, slot: int) -> float:
     return log_diagonal(core.root[slot], d)
 
 
-@kernel(inner=True)
+@subroutine()
 def move_covariance(
     _: "Matrix", core: Core, rng: np.random.Generator, slots: Ints, mode: int
 ) -> float:

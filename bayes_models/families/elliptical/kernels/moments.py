@@ -23,7 +23,7 @@ from bayes_models.families.elliptical.kernels.core import (
 from bayes_models.families.elliptical.kernels.linear import add_multiple, dot, gamma, set_to
 from bayes_models.numerics.logarithm import vector_log
 from inference.arrays import Floats, Ints
-from inference.compiled import kernel
+from inference.subroutines import subroutine
 
 
 @dispatched
@@ -46,7 +46,7 @@ def complete(
     """
 
 
-@kernel(inner=True)
+@subroutine(hot=True)
 def _count_absent(cells: Floats, first: int, absent: Floats) -> None:
     set_to(absent, 0.0)
     for c in range(len(cells)):
@@ -55,7 +55,7 @@ def _count_absent(cells: Floats, first: int, absent: Floats) -> None:
             absent[i] += 0.0 if column[i] == column[i] else 1.0
 
 
-@kernel(inner=True, reorder=True)
+@subroutine(hot=True)
 def add_log_densities(
     form: Any, core: Core, slots: Ints, first: int, last: int, out: Floats
 ) -> None:
@@ -79,7 +79,7 @@ def add_log_densities(
             total[i] += correction[i] + log_norm[np.uint32(absent[i])] - constant
 
 
-@kernel(inner=True)
+@subroutine(hot=True)
 def gather(form: Any, core: Core, slot: int, rows: Ints, weights: Floats) -> None:
     """Copy some rows into the block. A wholly missing one says nothing, so it gets no copies."""
     cells, count, d = core.block[1 + core.factors :], len(rows), len(core.values)
@@ -96,7 +96,7 @@ def gather(form: Any, core: Core, slot: int, rows: Ints, weights: Floats) -> Non
         find_distances(form, core, slot, cells, 0, count)
 
 
-@kernel(inner=True, reorder=True)
+@subroutine(hot=True)
 def _weigh(core: Core, rng: np.random.Generator, slot: int, count: int, draw: bool) -> None:
     """A t row is Gaussian with its precision times u ~ Gamma(ν/2, ν/2). Sum u over its copies."""
     lines, size = core.lines, 0.0
@@ -113,7 +113,7 @@ def _weigh(core: Core, rng: np.random.Generator, slot: int, count: int, draw: bo
             weight[i] = gamma(rng, shape, rate) if draw and shape > 0.0 else shape / rate
 
 
-@kernel(inner=True, reorder=True)
+@subroutine(hot=True)
 def _accumulate(core: Core, slot: int, count: int) -> None:
     block, gram, mean = core.block, core.gram[slot], part(core.parameters, MEAN, slot)
     weight, weighted = core.lines[WEIGHT, :count], core.lines[PARTIAL, :count]
@@ -131,7 +131,7 @@ def _accumulate(core: Core, slot: int, count: int) -> None:
             gram[a, b] += dot(weighted, block[b])
 
 
-@kernel(inner=True)
+@subroutine()
 def collect(
     form: Any, core: Core, rng: np.random.Generator, slot: int, rows: Ints, weights: Floats,
     draw: bool,
@@ -156,7 +156,7 @@ def collect(
             gram[a, b] = gram[b, a]
 
 
-@kernel(inner=True)
+@subroutine()
 def recentre(core: Core, slot: int) -> None:
     """Move the slot's mean to that of its rows, and its Gram matrix with it."""
     gram, mean = core.gram[slot], part(core.parameters, MEAN, slot)
@@ -170,7 +170,7 @@ def recentre(core: Core, slot: int) -> None:
     set_to(gram[0, 1:], 0.0)
 
 
-@kernel(inner=True)
+@subroutine()
 def set_log_norm(core: Core, slot: int, half_log_det: float) -> None:
     """The normalising constants, but for (2π)^(−½) for each observed cell."""
     set_to(core.log_norm[slot], half_log_det)

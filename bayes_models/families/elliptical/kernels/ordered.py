@@ -11,10 +11,10 @@ from bayes_models.families.elliptical.kernels.core import GIBBS, SHAPE, Core, pa
 from bayes_models.families.elliptical.kernels.linear import move_gamma, multiply
 from bayes_models.numerics.tilted import tilted_step
 from inference.arrays import Floats, Ints
-from inference.compiled import kernel
+from inference.subroutines import subroutine
 
 
-@kernel(inner=True)
+@subroutine()
 def _scale_runs(
     rng: np.random.Generator, root: Floats, size: float, spread: Floats, rate: float
 ) -> None:
@@ -32,7 +32,7 @@ def _scale_runs(
             multiply(root[first:last], math.sqrt(c))
 
 
-@kernel(inner=True)
+@subroutine()
 def move_ordered(core: Core, rng: np.random.Generator, slots: Ints, mode: int) -> float:
     rate, gap = 0.5 * core.shape_rate[0], core.vectors[0]
     log_ratio = 0.0

@@ -7,7 +7,7 @@ import numpy as np
 from bayes_models.families.elliptical.kernels.core import BASIS, GIBBS, Core, dispatched, part
 from bayes_models.families.elliptical.kernels.scales import find_precisions, move_scales
 from inference.arrays import Floats, Ints
-from inference.compiled import kernel
+from inference.subroutines import subroutine
 
 
 @dispatched
@@ -23,7 +23,7 @@ def find_spread(structure: Any, core: Core, slot: int, basis: Floats) -> None:
     """Set the slot's sums of squared residuals under this basis."""
 
 
-@kernel(inner=True)
+@subroutine()
 def move_regression(
     structure: Any, core: Core, rng: np.random.Generator, slots: Ints, mode: int
 ) -> float:

@@ -33,12 +33,12 @@ from bayes_models.families.elliptical.kernels.linear import (
 from bayes_models.families.elliptical.kernels.ordered import move_ordered
 from bayes_models.families.elliptical.kernels.scales import find_precisions, move_scales
 from inference.arrays import Floats, Ints
-from inference.compiled import kernel
+from inference.subroutines import subroutine
 
 _JACOBI_SWEEPS = 5
 
 
-@kernel(inner=True)
+@subroutine()
 def _find_axes(basis: Floats, axes: Floats) -> None:
     d = len(axes)
     for a in range(d):
@@ -48,7 +48,7 @@ def _find_axes(basis: Floats, axes: Floats) -> None:
         multiply(axes[a], 1.0 / math.sqrt(dot(axes[a], axes[a])))
 
 
-@kernel(inner=True)
+@subroutine()
 def _store_axes(rng: np.random.Generator, axes: Floats, basis: Floats, mode: int) -> None:
     """Draw the normal matrix given its axes."""
     d = len(axes)
@@ -61,7 +61,7 @@ def _store_axes(rng: np.random.Generator, axes: Floats, basis: Floats, mode: int
                 add_multiple(row, rng.standard_normal(), axes[b])
 
 
-@kernel(inner=True)
+@subroutine()
 def _turn(matrix: Floats, a: int, b: int, cos: float, sin: float, both_sides: bool) -> None:
     for i in range(len(matrix)):
         x, y = matrix[a, i], matrix[b, i]
@@ -71,7 +71,7 @@ def _turn(matrix: Floats, a: int, b: int, cos: float, sin: float, both_sides: bo
         matrix[i, a], matrix[i, b] = cos * x + sin * y, cos * y - sin * x
 
 
-@kernel(inner=True)
+@subroutine()
 def derive(_: "Rotation", core: Core, slot: int) -> float:
     """W is made triangular, as the distances want it, by rotations that keep W′W."""
     d, precisions, root = len(core.values), core.precisions[slot], core.matrices[1]
@@ -91,7 +91,7 @@ def derive(_: "Rotation", core: Core, slot: int) -> float:
     return half_log_det
 
 
-@kernel(inner=True)
+@subroutine()
 def _project(core: Core, slot: int, axes: Floats, scatter: Floats) -> None:
     """The slot's scatter matrix in the coordinates of the axes."""
     product = core.vectors[0, : len(axes)]
@@ -103,7 +103,7 @@ def _project(core: Core, slot: int, axes: Floats, scatter: Floats) -> None:
             scatter[a, b] = scatter[b, a] = dot(product, axes[b])
 
 
-@kernel(inner=True)
+@subroutine()
 def _draw_angle(rng: np.random.Generator, strength: float) -> float:
     """From exp(−strength · sin²θ), by rejection from the angle of a normal pair."""
     b = 1.0 + 1.0 / (strength + math.sqrt(1.0 + strength * strength))
@@ -116,7 +116,7 @@ def _draw_angle(rng: np.random.Generator, strength: float) -> float:
     return 0.0
 
 
-@kernel(inner=True)
+@subroutine()
 def _sweep(
     rng: np.random.Generator, axes: Floats, scatters: Floats, precisions: Floats, slots: Ints,
     draw: bool,
@@ -138,7 +138,7 @@ def _sweep(
                 _turn(scatters[slot], a, b, cos, sin, True)
 
 
-@kernel(inner=True)
+@subroutine()
 def _propose_axes(core: Core, rng: np.random.Generator, slot: int, mode: int) -> float:
     """Turn the best axes, in ``matrices[1]``, by independent angles.
 
@@ -165,7 +165,7 @@ def _propose_axes(core: Core, rng: np.random.Generator, slot: int, mode: int) ->
     return log_ratio
 
 
-@kernel(inner=True)
+@subroutine()
 def move_covariance(
     structure: "Rotation", core: Core, rng: np.random.Generator, slots: Ints, mode: int
 ) -> float:

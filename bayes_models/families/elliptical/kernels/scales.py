@@ -42,10 +42,10 @@ from bayes_models.families.elliptical.kernels.linear import (
 from bayes_models.numerics.positive import accepts
 from bayes_models.numerics.tilted import tilted_step
 from inference.arrays import Floats, Ints
-from inference.compiled import kernel
+from inference.subroutines import subroutine
 
 
-@kernel(inner=True)
+@subroutine()
 def multiplier(parameters: Parameters, slot: int, d: int) -> float:
     """What a slot's shape is multiplied by."""
     if not has(parameters, VOLUME):
@@ -56,7 +56,7 @@ def multiplier(parameters: Parameters, slot: int, d: int) -> float:
     return volume
 
 
-@kernel(inner=True)
+@subroutine()
 def find_precisions(parameters: Parameters, slot: int, out: Floats) -> None:
     """The precisions along the basis, for a diagonal shape."""
     set_to(out, multiplier(parameters, slot, len(out)))
@@ -65,7 +65,7 @@ def find_precisions(parameters: Parameters, slot: int, out: Floats) -> None:
         out[i] *= root[i] * root[i]
 
 
-@kernel(inner=True)
+@subroutine()
 def _move_unit_shape(core: Core, rng: np.random.Generator, slot: int, mode: int) -> float:
     """The shape of EV, proposed as the direction of a Wishart matched to its conditional."""
     d, dof, prior_rate = len(core.values), core.shape_dof, core.shape_rate
@@ -95,7 +95,7 @@ def _move_unit_shape(core: Core, rng: np.random.Generator, slot: int, mode: int)
     return weight
 
 
-@kernel(inner=True)
+@subroutine()
 def _move_shapes(core: Core, rng: np.random.Generator, slots: Ints, mode: int) -> float:
     d, parameters, matrix = len(core.values), core.parameters, core.matrices[0]
     log_ratio = 0.0
@@ -120,7 +120,7 @@ def _move_shapes(core: Core, rng: np.random.Generator, slots: Ints, mode: int) -
     return log_ratio
 
 
-@kernel(inner=True)
+@subroutine()
 def _move_volumes(core: Core, rng: np.random.Generator, slots: Ints, mode: int) -> float:
     d, parameters = len(core.values), core.parameters
     log_ratio = 0.0
@@ -141,7 +141,7 @@ def _move_volumes(core: Core, rng: np.random.Generator, slots: Ints, mode: int) 
     return log_ratio
 
 
-@kernel(inner=True)
+@subroutine()
 def _trade_volume_for_shape(core: Core, rng: np.random.Generator, slots: Ints) -> None:
     """Under VE, τₖ → cτₖ and G → G/c leave the likelihood as it is."""
     d, root = len(core.values), part(core.parameters, SHAPE, 0)
@@ -156,7 +156,7 @@ def _trade_volume_for_shape(core: Core, rng: np.random.Generator, slots: Ints) -
         part(core.parameters, VOLUME, slot)[0] *= c
 
 
-@kernel(inner=True)
+@subroutine()
 def move_scales(core: Core, rng: np.random.Generator, slots: Ints, mode: int) -> float:
     log_ratio = _move_shapes(core, rng, slots, mode) + _move_volumes(core, rng, slots, mode)
     if mode == GIBBS and is_own(core.parameters, VOLUME) and has(core.parameters, SHAPE):

@@ -45,7 +45,7 @@ from bayes_models.families.elliptical.kernels.rotation import Rotation
 from bayes_models.families.elliptical.kernels.tails import stretch, update_dof
 from bayes_models.families.elliptical.kernels.typical import find_shape_rate, move_typical
 from inference.arrays import Floats, Ints
-from inference.compiled import kernel
+from inference.subroutines import subroutine
 
 _EM_STEPS = 4
 
@@ -89,7 +89,7 @@ def move_mean(
     raise NotImplementedError
 
 
-@kernel(inner=True)
+@subroutine()
 def _squared_length(core: Core, mean: Floats) -> float:
     total = 0.0
     for c in range(len(mean)):
@@ -97,7 +97,7 @@ def _squared_length(core: Core, mean: Floats) -> float:
     return total
 
 
-@kernel(inner=True)
+@subroutine()
 def _move_location(
     form: Any, core: Core, rng: np.random.Generator, slot: int, origin: int, mode: int
 ) -> float:
@@ -119,7 +119,7 @@ def _move_location(
     return log_ratio - 0.5 * strength[0] * _squared_length(core, mean)
 
 
-@kernel(inner=True)
+@subroutine()
 def _start_spare(core: Core, slot: int, rows: Ints, weights: Floats) -> float:
     """Give the spare slot the start and the rows' means. Returns the share of cells seen."""
     parameters, spare = core.parameters, len(core.sizes) - 1
@@ -140,12 +140,12 @@ def _start_spare(core: Core, slot: int, rows: Ints, weights: Floats) -> float:
     return seen / cells if seen else 0.0
 
 
-@kernel(inner=True)
+@subroutine()
 def _refresh(structure: Any, core: Core, slot: int) -> None:
     set_log_norm(core, slot, derive(structure, core, slot))
 
 
-@kernel(inner=True)
+@subroutine()
 def _propose_slot(
     form: Any, structure: Any, core: Core, rng: np.random.Generator, slot: int, rows: Ints,
     weights: Floats, mode: int,
@@ -175,17 +175,17 @@ def _propose_slot(
     return log_ratio + _move_location(form, core, rng, slot, spare, mode)
 
 
-@kernel(inner=True)
+@subroutine()
 def log_density(state: EllipticalState, slots: Ints, first: int, last: int, out: Floats) -> None:
     add_log_densities(state.form, state.core, slots, first, last, out)
 
 
-@kernel(inner=True)
+@subroutine()
 def refresh(state: EllipticalState, slot: int) -> None:
     _refresh(state.structure, state.core, slot)
 
 
-@kernel(inner=True)
+@subroutine()
 def propose(
     state: EllipticalState, rng: np.random.Generator, slot: int, rows: Ints, weights: Floats,
     draw: bool,
@@ -195,7 +195,7 @@ def propose(
     return _propose_slot(state.form, state.structure, state.core, rng, slot, rows, weights, mode)
 
 
-@kernel(inner=True)
+@subroutine()
 def update(state: EllipticalState, rng: np.random.Generator, members: Members) -> None:
     """Empty slots are integrated out, and drawn from their prior at the end."""
     form, structure, core, gibbs = state.form, state.structure, state.core, np.int64(GIBBS)

@@ -31,12 +31,12 @@ from bayes_models.families.elliptical.kernels.moments import gather
 from bayes_models.numerics.logarithm import vector_log
 from bayes_models.numerics.tilted import tilted_step
 from inference.arrays import Floats, Ints
-from inference.compiled import kernel
+from inference.subroutines import subroutine
 
 _SLICE_WIDTH = 3.0  # of log ν: about four of its prior's standard deviations
 
 
-@kernel(inner=True, reorder=True)
+@subroutine(hot=True)
 def _log_posterior(log_dof: float, terms: Floats, count: int, by_seen: Floats) -> float:
     dof = math.exp(log_dof)
     distance, copies, seen = terms[0], terms[1], terms[2]
@@ -50,7 +50,7 @@ def _log_posterior(log_dof: float, terms: Floats, count: int, by_seen: Floats) -
     return total + DOF_SHAPE * log_dof - DOF_RATE * dof
 
 
-@kernel(inner=True)
+@subroutine()
 def _slice_dof(
     rng: np.random.Generator, dof: float, terms: Floats, count: int, by_seen: Floats
 ) -> float:
@@ -69,7 +69,7 @@ def _slice_dof(
     return dof
 
 
-@kernel(inner=True, allocates=True)
+@subroutine(allocates=True)
 def update_dof(form: Any, core: Core, rng: np.random.Generator, members: Members) -> None:
     """Slice-sample ν with the rows' scales u integrated out; given those it would hardly move."""
     d, slots, lines = len(core.values), members.slots, core.lines
@@ -93,7 +93,7 @@ def update_dof(form: Any, core: Core, rng: np.random.Generator, members: Members
             set_to(by_seen, 0.0)
 
 
-@kernel(inner=True)
+@subroutine()
 def stretch(core: Core, rng: np.random.Generator, slots: Ints) -> None:
     """Multiply the precisions by c and divide each u by c, which leaves the cells' density alone.
 

@@ -20,10 +20,10 @@ from bayes_models.families.elliptical.kernels.core import (
 from bayes_models.families.elliptical.kernels.linear import dot, gamma
 from bayes_models.numerics.tilted import tilted_step
 from inference.arrays import Ints
-from inference.compiled import kernel
+from inference.subroutines import subroutine
 
 
-@kernel(inner=True)
+@subroutine()
 def find_shape_rate(core: Core) -> None:
     """The rate of the shapes' Wishart prior is ν Σ βₐ qₐqₐ′, over directions q."""
     d, typical, rate = len(core.values), part(core.parameters, TYPICAL_SHAPE, 0), core.shape_rate
@@ -37,7 +37,7 @@ def find_shape_rate(core: Core) -> None:
         rate[entry] = core.shape_dof * total
 
 
-@kernel(inner=True)
+@subroutine()
 def _next(
     rng: np.random.Generator, value: float, shape: float, rate: float, lower: float, upper: float
 ) -> float:
@@ -50,7 +50,7 @@ def _next(
     )
 
 
-@kernel(inner=True)
+@subroutine()
 def move_typical(core: Core, rng: np.random.Generator, slots: Ints) -> None:
     d, parameters, bounds = len(core.values), core.parameters, core.bounds
     typical, groups = (

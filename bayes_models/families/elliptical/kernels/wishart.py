@@ -13,10 +13,10 @@ from bayes_models.families.elliptical.kernels.core import BEST
 from bayes_models.families.elliptical.kernels.linear import factorise_leading, gamma, log_diagonal
 from bayes_models.numerics.cholesky import solve_upper
 from inference.arrays import Floats
-from inference.compiled import kernel
+from inference.subroutines import subroutine
 
 
-@kernel(inner=True, reorder=True)
+@subroutine(hot=True)
 def trace(root: Floats, rate: Floats, d: int) -> float:
     """tr(RG)."""
     total = 0.0
@@ -31,7 +31,7 @@ def trace(root: Floats, rate: Floats, d: int) -> float:
     return max(total, 0.0)
 
 
-@kernel(inner=True)
+@subroutine()
 def log_det(root: Floats, d: int) -> float:
     """log |G|."""
     step = 1 if len(root) == d else d + 1
@@ -41,7 +41,7 @@ def log_det(root: Floats, d: int) -> float:
     return 2.0 * total
 
 
-@kernel(inner=True)
+@subroutine()
 def _factorise(rate: Floats, d: int, matrix: Floats) -> None:
     for i in range(d):
         for j in range(i + 1):
@@ -49,7 +49,7 @@ def _factorise(rate: Floats, d: int, matrix: Floats) -> None:
     factorise_leading(matrix, d)
 
 
-@kernel(inner=True)
+@subroutine()
 def log_det_rate(rate: Floats, d: int, matrix: Floats) -> float:
     if len(rate) == d:
         return 0.5 * log_det(rate, d)
@@ -57,7 +57,7 @@ def log_det_rate(rate: Floats, d: int, matrix: Floats) -> float:
     return 2.0 * log_diagonal(matrix, d)
 
 
-@kernel(inner=True)
+@subroutine()
 def draw(
     rng: np.random.Generator,
     root: Floats,
@@ -81,7 +81,7 @@ def draw(
         solve_upper(matrix, row)
 
 
-@kernel(inner=True)
+@subroutine()
 def log_density(
     root: Floats, dof: float, rate: Floats, d: int, matrix: Floats, direction_only: bool
 ) -> float:

@@ -24,7 +24,8 @@ def predict(
     Parameters
     ----------
     model, post
-        A model from ``bayes_models`` and draws of it.
+        A model from ``bayes_models`` and draws of it. For linear selection, `post` may also be
+        the result of ``bm.model_space``, or None to enumerate.
     new_data
         The rows to predict. The outcome is not needed.
     **options
@@ -36,6 +37,8 @@ def predict(
     pandas.DataFrame
         On the index of `new_data`. For a provider model: the ``mean`` of each row's expected
         outcome, its interval (``lower``, ``upper``), and whether it is at a ``new_provider``.
+        For linear selection: the first three averaged over models, and a new observation's
+        interval (``predictive_lower``, ``predictive_upper``).
 
     Examples
     --------

@@ -85,8 +85,8 @@ class Criterion:
 
         Examples
         --------
-        >>> resolve_criterion("zellner-siow", 13, 4).log_bayes_factor(2, 0.02132162546).round(4)
-        array(15.2111)
+        >>> resolve_criterion("zellner-siow", 13, 4).log_bayes_factor([2], [0.0213216]).round(3)
+        array([15.211])
         """
         sizes, ratios = np.broadcast_arrays(np.asarray(sizes, np.int64), np.asarray(ratios, float))
         valid = (sizes <= self.rows - 2) & ~np.isnan(ratios)

@@ -75,6 +75,7 @@ def residual_ratios(gram: Floats, starts: Ints, models: Bools) -> tuple[Ints, Fl
     sizes: Ints = np.dot(models, np.diff(starts))
     most, ratios = sizes.max(initial=0) + 1, np.empty(len(models))
     # Copies are writable, so that one compiled signature serves every caller.
-    gram, starts, models = (np.require(each, None, ["C", "W"]) for each in (gram, starts, models))
+    gram, starts = np.require(gram, float, ["C", "W"]), np.array(starts, np.int64)
+    models = np.require(models, bool, ["C", "W"])
     _fit_each(gram, starts, models, np.empty(most, np.int64), np.empty((most, most)), ratios)
     return sizes, ratios

@@ -195,5 +195,7 @@ def test_pymc_samples_the_declaration_to_the_same_answer(prior, calibration_scal
     model = bm.selection_model("y ~ x0 * x1 + x2", numeric(30, 3), prior=prior)
     exact = bm.model_space(model)
     post = pm.sample(2000, chains=2, cores=1, model=model, random_seed=0, progressbar=False)
-    assert_mean(post.posterior["included"], exact.inclusion.to_numpy())
+    inclusion = exact.inclusion.to_numpy()
+    # A term that never leaves has no estimated error, so add that of independent draws.
+    assert_mean(post.posterior["included"], inclusion, np.sqrt(inclusion * (1 - inclusion) / 4000))
     assert_mean(post.posterior["coef"], exact.coefficients["mean"].to_numpy())

@@ -71,14 +71,7 @@ def bayes_actions(
     [23]
     """
     if isinstance(loss, pd.DataFrame):
-        states = unit_draws(draws)
-        matrix = _loss_matrix(loss if actions is None else loss.loc[list(actions)])
-        codes = matrix.columns.astype(object).get_indexer(states.values.ravel().astype(object))
-        if (codes < 0).any():
-            state = states.values.flat[codes.argmin()]
-            raise ValueError(f"The loss table has no column for the state {state}.")
-        labels, units = matrix.index, states.units
-        losses = matrix.to_numpy()[:, codes.reshape(states.values.shape)]
+        losses, units, labels = _look_up(_loss_matrix(loss), actions, draws)
     elif not callable(loss):
         raise TypeError("`loss` must be a function of an action and the draws, or a DataFrame.")
     else:
@@ -144,6 +137,29 @@ def _loss_matrix(loss: pd.DataFrame) -> pd.DataFrame:
     return matrix
 
 
+def _look_up(
+    matrix: pd.DataFrame, actions: Iterable[Hashable] | None, draws: Any
+) -> tuple[Floats, pd.Index, pd.Index]:
+    """Losses shaped (action, chain, draw, unit), for draws of states: numbers or text."""
+    labels = matrix.index if actions is None else _action_labels(actions)
+    if len(unknown := labels.difference(matrix.index, sort=False)):
+        raise ValueError(f"The loss table has no row for the action {unknown[0]!r}.")
+    if isinstance(draws, xr.Dataset | xr.DataTree):
+        raise TypeError("A loss table needs the draws of one variable, whose values are states.")
+    states = np.asarray(draws)
+    codes, seen = pd.factorize(states.ravel(), use_na_sentinel=False)
+    column_of = {state: column for column, state in enumerate(matrix.columns)}
+    if lacking := [state for state in seen.tolist() if state not in column_of]:
+        raise ValueError(f"The loss table has no column for the state {lacking[0]!r}.")
+    columns = np.array([column_of[state] for state in seen], int)[codes].reshape(states.shape)
+    if isinstance(draws, xr.DataArray):
+        columns = draws.copy(data=columns)
+    elif isinstance(draws, pd.DataFrame):
+        columns = pd.DataFrame(columns, columns=draws.columns)
+    checked = unit_draws(columns)
+    return matrix.loc[labels].to_numpy()[:, checked.values], checked.units, labels
+
+
 def _evaluate(
     loss: Callable[[Any, Any], ArrayLike], actions: pd.Index, draws: Any
 ) -> tuple[Floats, pd.Index]:
@@ -168,6 +184,8 @@ def _evaluate(
             checked.append(unit_draws(result))
         except ValueError as error:
             raise ValueError(f"In the loss of action {action!r}: {error}") from None
+    if len({each.values.shape for each in checked}) > 1:
+        raise ValueError("The loss must have the same shape for every action.")
     return np.stack([each.values for each in checked], dtype=float), checked[0].units
 
 

@@ -1,0 +1,1 @@
+"""Non-local priors: densities that vanish at zero, and variable selection with them."""

@@ -1,0 +1,168 @@
+"""Selection with a non-local prior, as PyMC declares it."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor.tensor as pt
+import xarray as xr
+from scipy.special import ndtr
+
+from bayes_models import tables
+from bayes_models.selection.averaging import CoefficientDraws
+from bayes_models.selection.data import COLLINEAR
+from bayes_models.selection.nonlocal_priors import densities
+from bayes_models.selection.nonlocal_priors.basis import Basis
+from bayes_models.selection.nonlocal_priors.distributions import EMOM, MOM
+from bayes_models.selection.nonlocal_priors.grouped import GroupedMoment
+from bayes_models.selection.nonlocal_priors.prediction import predict_classes
+from bayes_models.selection.nonlocal_priors.sampler.chain import NonlocalSampler
+from bayes_models.selection.specification import SelectionSpecification
+from inference.arrays import Bools
+from inference.comparison.predictive_loss import Replicates
+
+_NOTABLE_INFLATION = 1.25
+
+
+@dataclass(frozen=True, eq=False)
+class NonlocalSpecification(SelectionSpecification):
+    prior: str
+    tau: float
+    basis: Basis
+
+    @property
+    def dispersion_scale(self) -> float:
+        """The scale of τ's inverse gamma prior; 0 if τ is fixed."""
+        return self.tau * (densities.DISPERSION_SHAPE + 1) if self.prior == "t-mom" else 0.0
+
+    @property
+    def prior_setting(self) -> Mapping[str, Any]:
+        return {"prior": self.prior, "tau": self.tau}
+
+    @property
+    def reported(self) -> tuple[str, ...]:
+        return (*super().reported, "tau")
+
+    def notes(self, best: Bools) -> list[str]:
+        notes = super().notes(best)
+        if redundant := self.basis.redundant:
+            notes.append(
+                f"No model holds {tables.listing(map(repr, redundant))}: with its parents, such a "
+                "term has collinear columns (an empty cell?) or more than the rows allow."
+            )
+        if self.data.family == "gaussian" and not self.dispersion_scale:
+            inflation = self._noise_inflation(best[self.data.term_of_column])
+            if inflation > _NOTABLE_INFLATION:
+                notes.append(
+                    f"The effects are larger than tau = {self.tau:.3g} expects, which inflates "
+                    f'noise_sd by about {inflation - 1:.0%}. Use prior="t-mom" or a larger tau.'
+                )
+        return notes
+
+    def _noise_inflation(self, active: Bools) -> float:
+        """The prior's scale is the noise's, so θ′θ / τ adds to the residual sum of squares."""
+        data = self.data
+        columns, outcome = self.basis.columns(data.predictors)[:, active], data.standard_outcome
+        ridge = np.diag(~data.forced[data.term_of_column][active] / self.tau)
+        gram, linear = columns.T @ columns, columns.T @ outcome
+        plain, penalised = (
+            outcome @ outcome
+            + 2 * densities.NOISE_SCALE
+            - linear @ np.linalg.lstsq(each, linear)[0]
+            for each in (gram, gram + ridge)
+        )
+        return float(np.sqrt(penalised / plain))
+
+    def sampler(self) -> NonlocalSampler:
+        return NonlocalSampler(self)
+
+    def declare(self) -> pm.Model:
+        data, basis = self.data, self.basis
+        with pm.Model(coords=data.coords, model=None) as model:
+            model.add_coord("row", length=len(data.outcome))
+            predictors = pm.Data("predictors", data.predictors, dims=("row", "column"))
+            active = self.model_prior.declare()[data.term_of_column]
+            if basis.may_be_deficient:
+                pm.Potential("full_rank", _log_full_rank(predictors, active))
+            variance = self.tau
+            if self.dispersion_scale:
+                variance = pm.InverseGamma("tau", densities.DISPERSION_SHAPE, self.dispersion_scale)
+            if data.family == "gaussian":
+                noise = pm.InverseGamma(
+                    "standard_noise_variance", densities.NOISE_SHAPE, densities.NOISE_SCALE
+                )
+                variance = variance * noise
+            standard = active * self._coefficients(model, variance**0.5)
+            if len(basis.mixed):
+                standard = standard[basis.mixed].set(pt.dot(basis.mixing, standard[basis.mixed]))
+            pm.Deterministic("coef", standard * (data.outcome_scale / data.scales), dims="column")
+            level = pm.Normal("standard_intercept", sigma=densities.FIXED_SD)
+            intercept = pm.Deterministic(
+                "intercept", data.outcome_centre + data.outcome_scale * level
+            )
+            eta = intercept + data.outcome_scale * pt.dot(predictors, standard)
+            if data.family == "gaussian":
+                sd = pm.Deterministic("noise_sd", data.outcome_scale * pt.sqrt(noise))
+                pm.Normal("outcome", eta, sd, observed=data.outcome, dims="row")
+            else:
+                # As log odds, which stay exact where Φ itself rounds to 0 or 1.
+                normal = pm.Normal.dist()
+                odds = pm.logcdf(normal, eta) - pm.logcdf(normal, -eta)
+                events = data.outcome.astype(np.int64)
+                pm.Bernoulli("outcome", logit_p=odds, observed=events, dims="row")
+        return model
+
+    def _coefficients(self, model: pm.Model, sd: Any) -> Any:
+        """Of the basis, as they would be if every term were in."""
+        data, kind = self.data, densities.KINDS[self.prior]
+        forced, names = data.forced[data.term_of_column], np.array(data.columns, object)
+        model.add_coord("candidate", tuple(names[~forced]))
+        terms, term_of = np.unique(data.term_of_column[~forced], return_inverse=True)
+        if kind == densities.NORMAL:
+            candidates = pm.Normal("standard_coef", dims="candidate")
+        elif len(terms) < len(term_of):
+            candidates = GroupedMoment("standard_coef", term_of, kind, dims="candidate")
+        else:
+            distribution = MOM if kind == densities.MOMENT else EMOM
+            candidates = distribution("standard_coef", tau=1.0, dims="candidate")
+        if not forced.any():
+            return sd * candidates
+        model.add_coord("forced_column", tuple(names[forced]))
+        fixed = pm.Normal("forced_coef", sigma=densities.FIXED_SD, dims="forced_column")
+        position = np.argsort(np.argsort(forced, kind="stable"))
+        return pt.concatenate([sd * candidates, fixed])[position]
+
+    def predict(
+        self, model: pm.Model, post: xr.DataTree | None, new_data: pd.DataFrame, **options: Any
+    ) -> pd.DataFrame:
+        if self.data.family == "gaussian":
+            return super().predict(model, post, new_data, **options)
+        draws = self.coefficient_draws(model, post)
+        assert post is not None
+        return predict_classes(
+            self.data, draws, post["posterior"].sizes["chain"], new_data, **options
+        )
+
+    def replicates(self, post: xr.DataTree) -> Iterator[Replicates]:
+        """For ``inference.predictive_loss``."""
+        data, draws = self.data, CoefficientDraws.from_posterior(post)
+        chains, first = post["posterior"].sizes["chain"], 0
+        for block in draws.linear_predictors(data.predictors * data.scales):
+            observed, first = data.outcome[first : first + len(block)], first + len(block)
+            eta = block.T.reshape(chains, -1, len(block))
+            if draws.noise_sd is None:
+                chance = ndtr(eta)
+                yield Replicates(observed, chance, chance * (1 - chance))
+            else:
+                yield Replicates(observed, eta, draws.noise_sd.reshape(chains, -1, 1) ** 2)
+
+
+def _log_full_rank(predictors: Any, active: Any) -> Any:
+    """0 if the intercept and active columns have full rank with a row to spare, or else −inf."""
+    rows = predictors.shape[0]
+    chosen = pt.concatenate([pt.ones((rows, 1)), predictors[:, pt.flatnonzero(active)]], axis=1)
+    least = pt.linalg.svd(chosen, full_matrices=False, compute_uv=False).min()
+    return pt.switch((least**2 > COLLINEAR * (rows - 1)) & (chosen.shape[1] < rows), 0.0, -np.inf)

@@ -1,0 +1,114 @@
+"""Probit selection with the pMOM prior, beside ``pm.sample`` on the same declaration."""
+
+import logging
+import tempfile
+import time
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+
+import bayes_models as bm
+import inference
+from benchmarks import harness
+from inference.diagnostics.convergence import MIN_ESS
+from inference.sampling.contract import find_specification
+
+#: The first has the two effects that Rossell et al. (2013) estimate for their 280 patients.
+EFFECTS = {"2 weak effects": [0.278, 0.272], "6 effects": [0.8, -0.6, 0.5, -0.4, 0.3, 0.2]}
+PEER_TUNE, PEER_DRAWS = 400, 1500
+
+
+def simulated(rows, columns, effects, family="probit"):
+    """Predictors with pairwise correlation 0.25."""
+    rng = np.random.default_rng(1)
+    x = 0.75**0.5 * rng.standard_normal((rows, columns)) + 0.5 * rng.standard_normal((rows, 1))
+    latent = -0.781 + x[:, : len(effects)] @ effects + rng.standard_normal(rows)
+    return pd.DataFrame(x).add_prefix("x").assign(y=latent > 0 if family == "probit" else latent)
+
+
+def probit_model(workload):
+    return bm.selection_model("y ~ .", simulated(280, 135, EFFECTS[workload]), family="probit")
+
+
+def our_run(model, draws=None):
+    """The draws, and the CPU seconds of the whole call with its convergence check."""
+    return harness.cpu_seconds(
+        lambda: inference.sample(model, draws, cores=1, random_seed=1, progressbar=False)
+    )
+
+
+def peer_run(model):
+    """The draws, the CPU seconds of warm-up and sampling, and the CPU seconds before them."""
+    clock = [time.process_time()]
+    post = pm.sample(
+        PEER_DRAWS,
+        tune=PEER_TUNE,
+        chains=2,
+        cores=1,
+        model=model,
+        random_seed=1,
+        progressbar=False,
+        compute_convergence_checks=False,
+        callback=lambda **_: clock.append(time.process_time()),
+    )
+    return post, clock[-1] - clock[1], clock[1] - clock[0]
+
+
+def first_answer(workload):
+    """What a user's script does, from its first import."""
+    model = probit_model(workload)
+    return bm.model_space(model, our_run(model)[0]).highest
+
+
+def beside_pymc():
+    rows, seconds_to_converge = [], {}
+    for workload in EFFECTS:
+        model = probit_model(workload)
+        our_run(model)  # loads the compiled kernels
+        post, seconds = our_run(model, 2000)
+        judged = find_specification(model).monitored(post["posterior"].to_dataset())
+        ours = harness.least_ess(judged.values()) / seconds
+        peer_post, sampling, set_up = peer_run(model)
+        same = peer_post["posterior"].to_dataset()[list(judged)]
+        same = same.sel(term=judged["term"], column=judged["column"])
+        peer = harness.least_ess(same.values()) / sampling
+        rows.append(
+            {"Workload": workload, "bayes-models": ours, "pm.sample": peer, "Ratio": ours / peer}
+        )
+        seconds_to_converge[workload] = set_up + MIN_ESS / peer
+    harness.print_table("Probit, n = 280, p = 135: least bulk ESS per CPU second", rows)
+
+    workload, peer = next(iter(seconds_to_converge.items()))
+    with tempfile.TemporaryDirectory() as cache:
+        cold, warm = (
+            harness.in_new_process(first_answer, workload, NUMBA_CACHE_DIR=cache)[1]
+            for _ in range(2)
+        )
+    row = {"Warm cache": warm, "Cold cache": cold, "pm.sample": peer, "Ratio, warm": peer / warm}
+    harness.print_table(
+        "Seconds from process start to the best model (pm.sample: its call, scaled to ESS 400)",
+        [row],
+    )
+
+
+def by_size():
+    rows = []
+    for family, n, p in [
+        ("probit", 100, 95),
+        ("probit", 10_000, 50),
+        ("gaussian", 500, 200),
+        ("gaussian", 200, 2000),
+    ]:
+        table = simulated(n, p, EFFECTS["6 effects"], family)
+        rows.append({"Family": family, "n": n, "p": p})
+        for prior in ["mom", "t-mom", "emom", "normal"]:
+            model = bm.selection_model("y ~ .", table, family=family, prior=prior)
+            rows[-1][prior] = our_run(model)[1]
+    harness.print_table("CPU seconds to convergence", rows)
+
+
+def main():
+    logging.getLogger("pymc").setLevel(logging.WARNING)
+    beside_pymc()
+    by_size()

@@ -1,0 +1,1 @@
+"""Criteria that compare fitted models."""

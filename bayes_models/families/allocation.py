@@ -1,17 +1,20 @@
 """Kernels between log-densities and `Members`: weigh a block of rows, and group labelled rows."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from bayes_models.families import linked
 from bayes_models.families.contract import BLOCK, Members
-from bayes_models.numerics.elementary import exp_into
 from inference.arrays import Floats, Ints
 from inference.compiled import kernel
 
 #: The label of a row whose component is not known.
 UNKNOWN = -1
+
+_LOG2_E = 1 / math.log(2)
+_TAYLOR = tuple(math.log(2) ** order / math.factorial(order) for order in range(12))
 
 
 class Block(NamedTuple):
@@ -31,6 +34,23 @@ def new_block(slots: int) -> Block:
 def new_members(slots: int, entries: int) -> Members:
     edges = np.zeros(slots + 1, np.int64)
     return Members(np.arange(slots), edges, np.zeros(entries, np.int64), np.ones(entries))
+
+
+@kernel(inner=True, reorder=True)
+def _exponentiate(logs: Floats, peak: Floats, odds: Floats, total: Floats, size: int) -> None:
+    """The hottest loop of a mixture. No power is positive, which makes it shorter than `exp_into`."""
+    c = _TAYLOR
+    for i in range(size):
+        power = (logs[i] - peak[i]) * _LOG2_E
+        power = power if power > -1023.0 else -1023.0  # whose bits below make exactly 0
+        whole = np.rint(power)
+        r = power - whole
+        r2 = r * r
+        even = c[0] + r2 * (c[2] + r2 * (c[4] + r2 * (c[6] + r2 * (c[8] + r2 * c[10]))))
+        odd = c[1] + r2 * (c[3] + r2 * (c[5] + r2 * (c[7] + r2 * (c[9] + r2 * c[11]))))
+        bits = np.float64(whole + (2.0**52 + 1023.0)).view(np.int64) << 52
+        odds[i] = value = (even + r * odd) * np.int64(bits).view(np.float64)
+        total[i] += value
 
 
 @kernel(inner=True)
@@ -55,11 +75,7 @@ def weigh_block(
         for i in range(size):
             peak[i] = logs[j, i] if logs[j, i] > peak[i] else peak[i]
     for j in range(len(slots)):
-        for i in range(size):
-            logs[j, i] -= peak[i]
-        exp_into(logs[j, :size], block.odds[j, :size])
-        for i in range(size):
-            total[i] += block.odds[j, i]
+        _exponentiate(logs[j], peak, block.odds[j], total, size)
 
 
 @kernel(inner=True)

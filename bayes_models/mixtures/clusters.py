@@ -159,7 +159,7 @@ def clusters(
     posterior = post["posterior"].to_dataset()
     variables = parameter_draws(rows, mixing, posterior, affordable_draws(len(rows.joint)))
     draws = packed(rows, variables)
-    names = lasting_names(data, mixing, draws.weights)
+    names = lasting_names(data, mixing, variables)
     if mixing.kind != "fixed":  # most of the work would go on components that hold no row
         draws = draws._replace(weights=draws.weights * (draws.weights * rows.counts.sum() > 1e-4))
 

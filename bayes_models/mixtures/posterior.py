@@ -43,11 +43,11 @@ def flat_draws(
 def parameter_draws(
     rows: Rows, mixing: Mixing, posterior: xr.Dataset, most: int | None = None, relabel: bool = True
 ) -> dict[str, Floats]:
-    """Draws of ``weight`` and of the families' parameters."""
+    """Draws of ``weight``, of the families' parameters, and of `SIZE` if it was recorded."""
     names = rows.joint.parameters
     by_component = [name for name in names if COMPONENT in posterior[name].dims]
     if "weight" in posterior:
-        variables = flat_draws(posterior, ["weight", *names], most)
+        variables = flat_draws(posterior, ["weight", *[SIZE] * (SIZE in posterior), *names], most)
     else:
         linked = ["cluster", *["concentration"] * mixing.learns_concentration]
         variables = _from_links(flat_draws(posterior, names + linked, most), by_component, mixing)

@@ -10,7 +10,7 @@ from bayes_models.families.draws import draw_labels, mean_probabilities, row_blo
 from bayes_models.imputation import Imputations
 from bayes_models.likelihood import MAX_CELLS, require_room
 from bayes_models.mixtures.data import Mixing, MixtureData, Rows
-from bayes_models.mixtures.posterior import packed, parameter_draws
+from bayes_models.mixtures.posterior import SIZE, packed, parameter_draws
 from inference.arrays import Floats
 
 #: The name under which passing components are added up, where their number is learned.
@@ -22,10 +22,12 @@ def affordable_draws(rows: int) -> int:
     return int(np.clip(2e7 / rows, 100, 2000))
 
 
-def lasting_names(data: MixtureData, mixing: Mixing, weights: Floats) -> dict[int, Hashable]:
-    """The components to show, by position: if learned, those that usually hold a row's weight."""
-    count, classes = weights.shape[1], data.rows.classes
-    lasting = np.median(weights, axis=0) * data.rows.counts.sum() > 0.25
+def lasting_names(
+    data: MixtureData, mixing: Mixing, variables: dict[str, Floats]
+) -> dict[int, Hashable]:
+    """The components to show, by position: if learned, those that usually hold a row."""
+    sizes = variables.get(SIZE, variables["weight"] * data.rows.counts.sum())
+    count, classes, lasting = sizes.shape[1], data.rows.classes, np.median(sizes, axis=0) >= 0.5
     lasting[: count if mixing.kind == "fixed" else max(classes, 1)] = True
     names = data.component_names(count)
     return {int(place): names[place] for place in np.flatnonzero(lasting)}
@@ -83,7 +85,7 @@ def predict_rows(
         probabilities[:, rows] /= total
         logs[0, rows] = peak + np.log(total / len(each_draw))
         logs[1:, rows] = np.sort(each_draw.T)[:, ends].T
-    names = lasting_names(data, mixing, draws.weights)
+    names = lasting_names(data, mixing, variables)
     table = membership_table(probabilities, names, new_data.index)
     with np.errstate(over="ignore"):
         density = dict(zip(["density", "lower", "upper"], np.exp(logs), strict=True))

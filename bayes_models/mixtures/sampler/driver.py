@@ -27,9 +27,9 @@ class MixtureSampler(FastSampler[Chain]):
         cost = sweep_seconds(self._rows, mixing.bound if fixed else 10)
         self._sweeps = int(np.clip(_ITERATION_SECONDS / cost * (1 if fixed else 2), 1, 16))
         self._moves = 1 / 64 if fixed else (1.0 if cost < 1e-3 else 0.25)
-        cost *= self._sweeps
-        self.default_tune = 200 if cost < 1e-2 else 50
-        self.first_draws = 1000 if cost < 1e-4 else 250 if cost > 1e-3 else 500
+        cost *= self._sweeps * (1 + 1.5 * self._moves)
+        self.default_tune = 100 if cost < 1e-2 else 50
+        self.first_draws = 500 if cost < 1e-3 else 250
         self.max_iterations = int(np.clip(_PATIENCE_SECONDS / cost, 2000, 64_000))
 
     @property
@@ -44,7 +44,7 @@ class MixtureSampler(FastSampler[Chain]):
         return state
 
     def tune(self, state: Chain, rng: np.random.Generator, iterations: int) -> None:
-        state.advance(rng, iterations * self._sweeps, 4 * self._moves)
+        state.advance(rng, iterations * self._sweeps, min(4 * self._moves, 1.0))
 
     def draw(self, state: Chain, rng: np.random.Generator, draws: int, thin: int) -> Draws:
         record = state.record(rng, draws, thin * self._sweeps, self._moves)

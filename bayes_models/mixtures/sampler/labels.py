@@ -61,7 +61,7 @@ def allocate(problem: Problem, state: State, rng: np.random.Generator) -> float:
         weigh_block(
             state.table, listed[:count], state.listed_log_weights, problem.known, first, last, block
         )
-        log_likelihood += _log_likelihood(problem.counts[first:last], block.peak, block.total)
+        log_likelihood += _log_likelihood(problem, first, last, block.peak, block.total)
         if count > heavy:
             _add_up(block.odds[:heavy], block.total)
         _choose(state, rng, heavy, last - first)
@@ -80,10 +80,17 @@ def allocate(problem: Problem, state: State, rng: np.random.Generator) -> float:
 
 
 @kernel(inner=True, reorder=True)
-def _log_likelihood(counts: Floats, peak: Floats, total: Floats) -> float:
-    result = 0.0
-    for i in range(len(counts)):
+def _log_likelihood(problem: Problem, first: int, last: int, peak: Floats, total: Floats) -> float:
+    counts, result = problem.counts[first:last], 0.0
+    for i in range(0 if problem.plain else len(counts)):
         result += counts[i] * (peak[i] + vector_log(total[i]))
+    # A total is at most the number of components, so 64 of them multiply without overflow.
+    for start in range(0, len(counts) if problem.plain else 0, 64):
+        peaks, totals, product = peak[start:], total[start:], 1.0
+        for i in range(min(64, len(counts) - start)):
+            result += peaks[i]
+            product *= totals[i]
+        result += vector_log(product)
     return result
 
 

@@ -13,14 +13,15 @@ from bayes_models.families.draws import ComponentDraws, mean_probabilities
 from bayes_models.families.starts import Guesses, sample_rows
 from bayes_models.mixtures.data import Mixing, Rows
 from bayes_models.mixtures.sampler.chain import Chain, Position
-from inference.arrays import Ints
+from inference.arrays import Floats, Ints
 
 #: The sweeps of each round; a third of the candidates go on to the next.
 _ROUNDS = (24, 40, 60)
 _FEWEST_TRIES, _MOST_TRIES = 6, 54
 #: Where the number of clusters is learned, tries start with these numbers in turn.
 _CLUSTERS = (8, 4, 2, 24, 16, 1, 12)
-_LEAST_SECONDS = 0.05
+#: The time that tries may take, beyond the fewest.
+_SECONDS = 0.1
 
 
 class Candidate(NamedTuple):
@@ -41,13 +42,23 @@ def find_start(rows: Rows, mixing: Mixing, rng: np.random.Generator) -> Position
     if mixing.bound == 1 or (len(rows.known) and (rows.known != UNKNOWN).all()):
         return search.from_labels(rows.known if len(rows.known) else 0 * search.everyone).position
     cost = sweep_seconds(rows, mixing.bound if search.fixed else 24) * 2 * _ROUNDS[0]
-    tries = int(np.clip(_LEAST_SECONDS / cost, _FEWEST_TRIES, _MOST_TRIES))
-    candidates = [search.from_labels(search.guess(number)) for number in range(tries)]
+    noise = np.sqrt(rows.joint.n_parameters(mixing.bound if search.fixed else 4))
+    candidates = []
+    for number in range(int(np.clip(_SECONDS / cost, _FEWEST_TRIES, _MOST_TRIES))):
+        candidates.append(search.from_labels(search.guess(number)))
+        scores = np.array([candidate.score for candidate in candidates])
+        if len(scores) >= _FEWEST_TRIES and np.mean(scores > scores.max() - noise) > 0.75:
+            break  # guesses of every kind lead to one place
     for sweeps in _ROUNDS[1:]:
-        candidates.sort(key=lambda candidate: -candidate.score)
+        candidates.sort(key=_score, reverse=True)
         best = candidates[: -(-len(candidates) // 3)]
         candidates = [search.from_position(each.position, sweeps) for each in best]
-    return search.mend(max(candidates, key=lambda candidate: candidate.score)).position
+    best = search.mend(max(candidates, key=_score))
+    return max(best, search.refit(best), key=_score).position
+
+
+def _score(candidate: Candidate) -> float:
+    return candidate.score
 
 
 def _subsample(rows: Rows, mixing: Mixing, rng: np.random.Generator) -> Rows:
@@ -120,13 +131,21 @@ class _Search:
             best, failures = (found, 0) if found.score > best.score + 5 else (best, failures + 1)
         return best
 
+    def refit(self, best: Candidate) -> Candidate:
+        """The same clusters with new parameters, for one that was stretched to reach a far row."""
+        return self.from_labels(self._membership(best.position).argmax(axis=0))
+
+    def _membership(self, position: Position) -> Floats:
+        weights = np.exp(position.log_weights) * (position.sizes > 0)
+        draw = ComponentDraws(*(x[np.newaxis] for x in (weights, *position[2:4])))
+        return mean_probabilities(self.rows.joint, draw, self.rows.known)
+
     def _least_useful(self, position: Position) -> Ints:
         """Occupied slots other than classes, by the likelihood that would be lost without them."""
         weights = np.exp(position.log_weights) * (position.sizes > 0)
         if np.count_nonzero(weights) < 2:
             return np.zeros(0, np.int64)
-        draw = ComponentDraws(*(x[np.newaxis] for x in (weights, *position[2:4])))
-        others = np.maximum(1 - mean_probabilities(self.rows.joint, draw), 1e-12)
+        others = np.maximum(1 - self._membership(position), 1e-12)
         loss = -np.log(others / np.maximum(1 - weights, 1e-12)[:, np.newaxis]) @ self.rows.counts
         order = np.argsort(loss)
         return order[(weights[order] > 0) & (order >= self.rows.classes)]

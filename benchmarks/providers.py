@@ -12,7 +12,7 @@ import inference
 from benchmarks import harness
 
 #: Draws in each of our four chains, and NIMBLE's iterations: enough to measure either ESS.
-RUN_LENGTHS = {"medpar": (5000, 150_000), "small": (5000, 200_000), "large": (1500, 15_000)}
+RUN_LENGTHS = {"medpar": (5000, 150_000), "small": (5000, 200_000), "large": (1500, 3000)}
 
 
 def simulated(patients, providers, covariates, intercept, seed):

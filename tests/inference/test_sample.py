@@ -145,6 +145,7 @@ def test_pymc_works_on_the_declaration_and_the_fast_draws(post):
     assert_mean(replicas.posterior_predictive["outcome"], expected.to_numpy())
     pm.compute_log_likelihood(post, progressbar=False, **options)
     assert np.isfinite(post.log_likelihood["outcome"]).all()
+    assert "provider_effect -> outcome" in pm.model_to_graphviz(model).source
 
 
 def adding(make):

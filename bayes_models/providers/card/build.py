@@ -8,6 +8,7 @@ import xarray as xr
 from threadpoolctl import threadpool_limits
 
 from bayes_models.providers.card.benchmarks import FLAG_PROBABILITY, choose_benchmark
+from bayes_models.providers.card.evidence import withhold_unsupported
 from bayes_models.providers.card.fit import Fit, Outcome
 from bayes_models.providers.card.population import Population
 from bayes_models.providers.card.rates import provider_rates
@@ -91,6 +92,7 @@ def report_card(
         cost_ratio=cost_ratio,
         margin=margin,
     )
+    decision = withhold_unsupported(decision, fit, benchmark)
     chances, verdicts = ["prob_worse", "prob_better"], ["decision", "flagged"]
     table = pd.concat(
         [

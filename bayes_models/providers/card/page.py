@@ -18,8 +18,7 @@ if TYPE_CHECKING:
 
 _MOST_PRINTED_ROWS = 250
 _PRINTED_ROWS_OF_A_LONG_TABLE = 100
-_LONGEST_CELL_OF_NAMES = 70
-_TONES = {"flagged": "bad", "undecided": "unsure", "acceptable": ""}
+_TONES = {"flagged": "bad", "undecided": "unsure", "withheld": "unsure"}
 _MODELS = {
     "binomial": "Logistic regression",
     "poisson": "Poisson regression",
@@ -33,7 +32,7 @@ def card_page(card: "ReportCard", title: str | None) -> str:
     own_benchmark = wording.benchmark_name(card, card.benchmark)
     printed = len(table)
     if printed > _MOST_PRINTED_ROWS:
-        printed = max(_PRINTED_ROWS_OF_A_LONG_TABLE, int((table["decision"] != "acceptable").sum()))
+        printed = max(_PRINTED_ROWS_OF_A_LONG_TABLE, int(table["decision"].isin(_TONES).sum()))
     return render(
         "bayes_models.providers.card",
         "card.html",
@@ -44,7 +43,7 @@ def card_page(card: "ReportCard", title: str | None) -> str:
         measure=wording.measure(fit),
         tiles=_tiles(card),
         columns=_columns(card, table),
-        tones=[_TONES[decision] for decision in table["decision"]],
+        tones=[_TONES.get(decision, "") for decision in table["decision"]],
         printed=printed,
         given_expected=uses_given_expected(fit),
         figures=_figures(card, sensitivity, own_benchmark),
@@ -141,13 +140,16 @@ def _figures(card: "ReportCard", sensitivity: Sensitivity, own_benchmark: str) -
 
 
 def _sensitivity_rows(sensitivity: Sensitivity) -> dict[str, list[tuple[str, list]]]:
-    """By benchmark: each loss, with a count and, if they are short, the names for each ratio."""
+    """By benchmark: each loss, with a count and its false discovery rate for each ratio.
+
+    Names are left out, since these lists are not findings.
+    """
     rows: dict[str, list[tuple[str, list]]] = {}
-    for (benchmark, loss), lists in sensitivity.flagged.iterrows():
-        names = [wording.listed(flagged) if flagged else "" for flagged in lists]
+    rates = sensitivity.false_discovery_rates.to_numpy()
+    for ((benchmark, loss), counts), row in zip(sensitivity.counts.iterrows(), rates, strict=True):
         cells = [
-            (f"{len(flagged):,}", text if len(text) <= _LONGEST_CELL_OF_NAMES else "")
-            for flagged, text in zip(lists, names, strict=True)
+            (f"{count:,}", f"{wording.chance(rate)} wrong" if count else "")
+            for count, rate in zip(counts, row, strict=True)
         ]
         rows.setdefault(benchmark, []).append((loss, cells))
     return rows

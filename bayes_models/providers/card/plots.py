@@ -37,8 +37,8 @@ NAME_SIZE = 7.5
 WIDTH = 8.0
 
 _MOST_VECTOR_POINTS = 400
-_COLOURS = {"acceptable": BLUE, "undecided": AMBER, "flagged": RED}
-_MARKERS = {"acceptable": "o", "undecided": "s", "flagged": "D"}
+_COLOURS = {"acceptable": BLUE, "undecided": AMBER, "withheld": AMBER, "flagged": RED}
+_MARKERS = {"acceptable": "o", "undecided": "s", "withheld": "^", "flagged": "D"}
 
 
 def height(providers: int) -> float:

@@ -25,7 +25,7 @@ from bayes_models.providers.card.sensitivity import (
 from bayes_models.providers.specification import ProviderSpecification
 from bayes_models.reporting.files import FilePath, write_whole
 from bayes_models.reporting.spreadsheets import write_csv
-from inference.decisions.discoveries import Discoveries
+from inference.decisions.discoveries import Discoveries, discoveries
 from inference.decisions.partitions import co_clustering
 from inference.decisions.rules import Decision
 from inference.diagnostics.convergence import Diagnosis
@@ -75,6 +75,11 @@ class ReportCard:
         return self._with_decision("undecided")
 
     @property
+    def withheld(self) -> pd.Index:
+        """The providers that the rule would flag, but perhaps only for one extreme case."""
+        return self._with_decision("withheld")
+
+    @property
     def false_discovery_rate(self) -> float:
         """The expected share of flagged providers that are not worse; 0 if none is flagged."""
         return self.decision.false_discovery_rate
@@ -83,7 +88,7 @@ class ReportCard:
     def by_concern(self) -> pd.DataFrame:
         """The table with flagged providers first, then undecided ones, each by P(worse)."""
         table = self.table
-        undecided = table["decision"] == "undecided"
+        undecided = table["decision"].isin(["undecided", "withheld"])
         keys = [table["rank"], table["prob_worse"], undecided, table["flagged"]]
         return table.iloc[np.lexsort(-np.array(keys, dtype=float))]
 
@@ -94,7 +99,8 @@ class ReportCard:
 
     def discoveries(self, rate: float = 0.05) -> Discoveries:
         """The largest list of worse providers at this posterior false discovery rate."""
-        return self.decision.discoveries(rate)
+        nameable = ~self.table["decision"].isin(["withheld", "not assessed"])
+        return discoveries(self.table["prob_worse"][nameable], rate)
 
     def co_clustering(self) -> pd.DataFrame:
         """The posterior probability that each pair of providers shares a cluster."""

@@ -10,6 +10,7 @@ import pandas as pd
 
 from bayes_models.providers.card.benchmarks import Benchmark
 from bayes_models.providers.card.fit import Fit
+from inference.decisions.discoveries import false_discovery_rate
 from inference.decisions.losses import Absolute, Linex, Loss, Squared, ZeroOne, loss_name
 from inference.decisions.rules import break_even_ratios, is_flagged
 
@@ -28,11 +29,14 @@ class Sensitivity:
     ----------
     break_even
         The cost ratio from which each provider (column) is flagged, by benchmark and loss.
+    prob_worse
+        By benchmark (rows) and provider.
     note
         Why LINEX is left out, if it is.
     """
 
     break_even: pd.DataFrame
+    prob_worse: pd.DataFrame
     cost_ratios: tuple[float, ...]
     note: str | None
 
@@ -50,6 +54,16 @@ class Sensitivity:
     def counts(self) -> pd.DataFrame:
         """The number flagged, laid out like `flagged`."""
         return self.flagged.map(len)
+
+    @property
+    def false_discovery_rates(self) -> pd.DataFrame:
+        """The expected share of each list that is not worse, laid out like `flagged`."""
+        flagged = self.flagged
+        rates = [
+            [false_discovery_rate(self.prob_worse.loc[benchmark][list(names)]) for names in lists]
+            for (benchmark, _), lists in flagged.iterrows()
+        ]
+        return pd.DataFrame(rates, flagged.index, flagged.columns)
 
     def __repr__(self) -> str:
         return f"Providers flagged\n{self.counts}\n{self.note or ''}".rstrip()
@@ -98,7 +112,9 @@ def sensitivity(
     index = pd.MultiIndex.from_product(
         [list(benchmarks), [loss_name(loss) for loss in losses]], names=["benchmark", "loss"]
     )
-    return Sensitivity(pd.DataFrame(np.vstack(ratios), index, fit.providers), (*cost_ratios,), note)
+    break_even = pd.DataFrame(np.vstack(ratios), index, fit.providers)
+    prob_worse = 1 / (1 + break_even.xs(loss_name(ZeroOne()), level="loss"))
+    return Sensitivity(break_even, prob_worse, (*cost_ratios,), note)
 
 
 def _require_no_overflow(fit: Fit, benchmarks: dict[str, Benchmark], loss: Linex) -> None:

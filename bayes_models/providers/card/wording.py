@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bayes_models.providers.card.benchmarks import FLAG_PROBABILITY, Benchmark
+from bayes_models.providers.card.evidence import has_heavy_tails, own_results_meet
 from bayes_models.providers.card.fit import Fit
 from bayes_models.providers.card.rates import FEW_CASES
 from inference.decisions.losses import ZeroOne, loss_name
@@ -26,6 +27,13 @@ def listed(names: Sequence[str], most: int = MOST_NAMES) -> str:
     shown = [*names[:most], f"{len(names) - most:,} more"] if len(names) > most else list(names)
     separator = "; " if any("," in name for name in names[:most]) else ", "
     return " and ".join(filter(None, [separator.join(shown[:-1]), shown[-1]]))
+
+
+def named(providers: Sequence[str]) -> str:
+    """A list of providers. A bare number would read as a count."""
+    if not providers[0].isdigit():
+        return listed(providers)
+    return f"provider{'' if len(providers) == 1 else 's'} {listed(providers)}"
 
 
 def chance(probability: float) -> str:
@@ -103,11 +111,17 @@ def findings(card: "ReportCard") -> list[str]:
     sentences = []
     if len(flagged):
         sentences.append(
-            f"Flagged: {listed(flagged)}. The expected false discovery rate of this list is "
+            f"Flagged: {named(flagged)}. The expected false discovery rate of this list is "
             f"{chance(card.false_discovery_rate)}: that is the share of flags expected to be wrong."
         )
         if len(small := flagged[table.loc[flagged, "few_cases"]]):
-            sentences.append(f"Flagged on {few_cases_note(card.fit)}: {listed(small)}.")
+            sentences.append(f"Flagged on {few_cases_note(card.fit)}: {named(small)}.")
+        met = table.index[table["flagged"] & own_results_meet(card.fit, card.benchmark)]
+        if len(met):
+            sentences.append(
+                "Flagged although their own results meet the benchmark, because the model expects "
+                f"them to perform like providers that do not: {named(met)}."
+            )
     else:
         sentences.append(
             f"The highest probability that any one provider is worse is "
@@ -116,12 +130,19 @@ def findings(card: "ReportCard") -> list[str]:
         )
     if len(undecided):
         sentences.append(
-            f"Undecided: {listed(undecided)}. The simulation's own error could change the "
+            f"Undecided: {named(undecided)}. The simulation's own error could change the "
             "decision, so no flag is given. A longer run may settle it."
         )
-    better = table["prob_better"][table["prob_better"] >= FLAG_PROBABILITY]
+    if len(card.withheld):
+        sentences.append(
+            f"Withheld: {named(card.withheld)}. With each one's worst case set aside, the rest "
+            "are not clearly worse, so no flag is given."
+        )
+    if len(empty := table.index[table["decision"] == "not assessed"]):
+        sentences.append(f"Not assessed, for lack of cases: {named(empty)}.")
+    better = table["prob_better"].drop(empty).loc[lambda chances: chances >= FLAG_PROBABILITY]
     if len(better):
-        names = listed(better.sort_values(ascending=False, kind="stable").index)
+        names = named(better.sort_values(ascending=False, kind="stable").index)
         sentences.append(f"Better, with probability {FLAG_PROBABILITY:.0%} or more: {names}.")
     return [*sentences, f"{_meaning_of_worse(card)} {_rule(card)}"]
 
@@ -163,11 +184,24 @@ def cautions(card: "ReportCard") -> list[tuple[str, str]]:
         notes.append(("Some data were left out.", _dropped(card.fit)))
     if not card.calibration.passed:
         notes.append(("The model fits these data poorly.", calibration_verdict(card)))
+    if has_heavy_tails(card.fit):
+        notes.append(("The outcome is skewed or has extreme values.", _TAILS_CAVEAT))
+    if card.false_discovery_rate > 0.5:
+        notes.append(("Most of these flags are expected to be wrong.", _WEAK_RULE_CAVEAT))
     if card.edit:
         notes.append(("The model was edited.", f"In it, {card.edit}. {_EDIT_CAVEAT}"))
     return notes
 
 
+_TAILS_CAVEAT = (
+    "The model assumes normal variation between cases, so its probabilities for small providers "
+    "are too confident. A flag that rests on one case is withheld. For costs or lengths of stay, "
+    "model the logarithm."
+)
+_WEAK_RULE_CAVEAT = (
+    "The chosen costs flag on weak evidence. Use the list to choose where to look, not to name "
+    "providers; a margin or a lower cost ratio makes it stricter."
+)
 _EDIT_CAVEAT = "Rates, expected outcomes and the calibration check assume the original likelihood."
 
 

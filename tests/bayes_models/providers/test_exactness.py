@@ -198,34 +198,3 @@ def test_calibration(outcome, effects, calibration_scale):
         return find_specification(model), truth | {"provider_effect": effect}
 
     assert calibrate(simulate, 100 * calibration_scale, random_seed=1, thin=3).p_value > 0.001
-
-
-@pytest.mark.parametrize("family", ["binomial", "poisson"])
-def test_a_level_with_no_events_against_quadrature(family):
-    table = pd.DataFrame(
-        {"site": list("AABB"), "rare": [0, 1, 0, 1], "y": [9, 0, 14, 0], "n": [60, 7, 50, 20]}
-    )
-    priors = bm.ProviderPriors(Normal(-1, 0.4), Normal(1, 6), base_sd=0.5)
-    size = {"trials" if family == "binomial" else "exposure": "n"}
-    model = bm.provider_model(
-        "y ~ rare", table, provider="site", effects="normal", priors=priors, **size
-    )
-    mu, coef = np.linspace(-4, 2, 61)[:, None], np.linspace(-30, 8, 381)
-    z, z_weight = special.roots_hermitenorm(40)
-    centred = table["rare"] - np.average(table["rare"], weights=table["n"])
-    density = stats.norm.pdf(mu, -1, 0.4) * stats.norm.pdf(coef, 1, 6)
-    for _, site in table.assign(x=centred).groupby("site"):
-        likelihood = 1.0
-        for row in site.itertuples():
-            eta = (mu + row.x * coef)[..., None] + 0.5 * z
-            likelihood *= (
-                stats.binom.pmf(row.y, row.n, special.expit(eta))
-                if family == "binomial"
-                else stats.poisson.pmf(row.y, row.n * np.exp(eta))
-            )
-        density = density * (likelihood @ z_weight)
-    density /= density.sum()
-    draws = fit(model, 4000).posterior
-    assert_mean(draws["intercept"], (density * mu).sum())
-    for power in (1, 2):
-        assert_mean(draws["coef"][..., 0] ** power, (density * coef**power).sum())

@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
-from bayes_models.providers.card.benchmarks import Benchmark
+from bayes_models.providers.card.benchmarks import FLAG_PROBABILITY, Benchmark
 from bayes_models.providers.card.fit import Fit
 from bayes_models.providers.data import inverse_link
 from inference.arrays import Bools, Floats
@@ -17,24 +17,20 @@ _STANDARD_ERRORS = 2.0
 
 
 def withhold_unsupported(decision: Decision, fit: Fit, benchmark: Benchmark) -> Decision:
-    """Name no provider that has no cases, or whose flag may be the work of one extreme case."""
+    """Name no provider that has no cases, or whose flag may be the work of extreme cases."""
     table = decision.table.copy()
     if has_heavy_tails(fit):
-        fragile = table["flagged"] & ~_worse_without_worst_case(fit, benchmark)
-        table.loc[fragile, "decision"] = "withheld"
+        firm = _worse_without_worst_case(fit, benchmark) & _beyond_chance(fit, benchmark)
+        table.loc[table["flagged"] & ~firm, "decision"] = "withheld"
     table.loc[fit.data.by_provider(fit.data.size) == 0, "decision"] = "not assessed"
     return replace(decision, table=table.assign(flagged=table["decision"] == "flagged"))
 
 
 def has_heavy_tails(fit: Fit) -> bool:
     """Whether a continuous outcome is clearly skewed or long-tailed within providers."""
-    data = fit.data
-    if data.family != "gaussian":
+    if fit.data.family != "gaussian":
         return False
-    adjusted = data.outcome - fit.risk
-    cases = data.by_provider(data.size)[data.provider_index]
-    residual = adjusted - data.by_provider(adjusted)[data.provider_index] / cases
-    residual = residual[cases > 1] / np.sqrt(1 - 1 / cases[cases > 1])
+    residual = _residuals(fit)
     if len(residual) < 20 or np.ptp(residual) == 0:
         return False
     notable = (
@@ -63,3 +59,27 @@ def _worse_without_worst_case(fit: Fit, benchmark: Benchmark) -> Bools:
     others = data.by_provider(data.size) - 1
     needed = _STANDARD_ERRORS * fit.scale * np.sqrt(others)
     return (others > 0) & (data.by_provider(excess) - worst > needed)
+
+
+def _beyond_chance(fit: Fit, benchmark: Benchmark) -> Bools:
+    """Whether so bad a total would be rare among all providers, had each drawn cases at random.
+
+    The tail probability is the saddlepoint approximation under the residuals' own distribution.
+    """
+    data, residual = fit.data, fit.sign * _residuals(fit) / fit.scale
+    tilts = np.geomspace(1e-3, 10, 60)
+    cumulants = np.array([special.logsumexp(tilt * residual) for tilt in tilts])
+    cumulants -= np.log(len(residual))
+    totals = data.by_provider(_excess(fit, benchmark)) / fit.scale
+    rates = np.outer(totals, tilts) - np.outer(data.by_provider(data.size), cumulants)
+    tails = special.ndtr(-np.sqrt(2 * np.maximum(rates.max(axis=1), 0)))
+    return tails < (1 - FLAG_PROBABILITY) / len(totals)
+
+
+def _residuals(fit: Fit) -> Floats:
+    """Adjusted outcomes about their provider's mean, scaled to the spread of the noise."""
+    data = fit.data
+    adjusted = data.outcome - fit.risk
+    cases = data.by_provider(data.size)[data.provider_index]
+    residual = adjusted - data.by_provider(adjusted)[data.provider_index] / cases
+    return residual[cases > 1] / np.sqrt(1 - 1 / cases[cases > 1])

@@ -76,7 +76,7 @@ class ReportCard:
 
     @property
     def withheld(self) -> pd.Index:
-        """The providers that the rule would flag, but perhaps only for one extreme case."""
+        """The providers that the rule would flag, but perhaps only for a few extreme cases."""
         return self._with_decision("withheld")
 
     @property

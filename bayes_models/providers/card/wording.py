@@ -135,8 +135,8 @@ def findings(card: "ReportCard") -> list[str]:
         )
     if len(card.withheld):
         sentences.append(
-            f"Withheld: {named(card.withheld)}. With each one's worst case set aside, the rest "
-            "are not clearly worse, so no flag is given."
+            f"Withheld: {named(card.withheld)}. A few extreme cases, which could fall to any "
+            "provider, may explain the result, so no flag is given."
         )
     if len(empty := table.index[table["decision"] == "not assessed"]):
         sentences.append(f"Not assessed, for lack of cases: {named(empty)}.")
@@ -195,8 +195,8 @@ def cautions(card: "ReportCard") -> list[tuple[str, str]]:
 
 _TAILS_CAVEAT = (
     "The model assumes normal variation between cases, so its probabilities for small providers "
-    "are too confident. A flag that rests on one case is withheld. For costs or lengths of stay, "
-    "model the logarithm."
+    "are too confident. A flag that a few extreme cases may explain is withheld. For costs or "
+    "lengths of stay, model the logarithm."
 )
 _WEAK_RULE_CAVEAT = (
     "The chosen costs flag on weak evidence. Use the list to choose where to look, not to name "

@@ -55,3 +55,12 @@ def test_a_list_of_mostly_wrong_flags_carries_a_caution(medpar_fit):
     assert result.false_discovery_rates.iloc[0, 0] == pytest.approx(
         1 - card.table.loc[listed, "prob_worse"].mean()
     )
+
+
+def test_extreme_cases_that_chance_brought_together_name_nobody(fitted, medpar):
+    # All hospitals are alike, but in this sample three hold two or three of the dearest stays.
+    cost = np.random.default_rng(102).lognormal(8, 1.3, len(medpar))
+    fit = fitted("cost ~ 1", medpar.assign(cost=cost), provider="provnum")
+    card = bm.report_card(*fit, outcome="adverse")
+    assert card.flagged.empty
+    assert (card.table.loc[card.withheld, "cases"] > 20).any()

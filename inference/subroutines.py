@@ -12,6 +12,8 @@ import numba
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 
+from inference.references import ADDRESS
+
 
 class _Unfinished(JITCodeLibrary):
     """LLVM code that is only ever linked into other code."""
@@ -22,6 +24,9 @@ class _Unfinished(JITCodeLibrary):
         for function in module.functions:
             if not function.is_declaration:
                 function.attributes.add(self.attribute)
+                for argument in function.args:
+                    if argument.type is ADDRESS:  # its fields may then be kept in registers
+                        argument.add_attribute("noalias")
         super().add_ir_module(module)
 
     def _optimize_final_module(self) -> None:

@@ -57,10 +57,7 @@ def declare(
             add(core.SHAPE, pm.Exponential, lam=np.arange(layout.d, 0, -1) * rate / 2)
         else:
             add(core.SHAPE, pm.Gamma, alpha=dof / 2, beta=rate / 2)
-    if structure.kind == "rotation":
-        # A mean of 0 is singular, so NUTS could not start there.
-        add(core.BASIS, pm.Normal)
-    elif structure.kind == "cholesky":
+    if structure.kind in ("rotation", "cholesky"):  # a normal matrix has uniformly random axes
         add(core.BASIS, pm.Normal)
     elif structure.kind == "factor":
         add(core.BASIS, pm.Normal, sigma=np.sqrt(priors.variances / structure.factors))

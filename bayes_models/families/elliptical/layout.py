@@ -77,7 +77,7 @@ class Layout:
         return places, ends[True], ends[False]
 
     def table(self, rows: int) -> Ints:
-        """`core.Parameters.layout`, for this many rows of own parts and then the shared ones."""
+        """`Core.layout`, for this many rows of own parts and then the shared ones."""
         places, width, _ = self._places
         table = np.zeros((core.PARTS, 3), np.int64)
         for which, place in places.items():

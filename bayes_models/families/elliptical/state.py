@@ -8,6 +8,7 @@ from bayes_models.families.contract import BLOCK
 from bayes_models.families.elliptical.kernels import core
 from bayes_models.families.elliptical.kernels.cholesky import Autoregression
 from bayes_models.families.elliptical.kernels.dense import TILE, Dense
+from bayes_models.families.elliptical.kernels.gaps import COLUMNS
 from bayes_models.families.elliptical.kernels.loadings import Loadings
 from bayes_models.families.elliptical.kernels.low_rank import LowRank
 from bayes_models.families.elliptical.kernels.matrix import Matrix
@@ -33,8 +34,11 @@ def new_state(
     size, padded = slots + 1, -(-d // TILE) * TILE
     shape_width = d * d if structure.kind == "matrix" else d
     square = d if structure.dense else q
+    unknowns = square if incomplete else 0
+    listed = unknowns if structure.dense else 0
     arrays = core.Core(
-        core.Parameters(theta, layout.table(slots + 2)),
+        theta,
+        layout.table(slots + 2),
         cells,
         incomplete,
         q,
@@ -44,8 +48,8 @@ def new_state(
         bounds=np.hstack([priors.bounds, priors.volume_bounds]),
         shape_rate=np.zeros(shape_width),
         precisions=np.ones((size, d)),
-        root=np.zeros((size, padded, padded) if structure.dense else (size, q + 1, d)),
-        inner=np.zeros((size, d, d) if structure.dense else (size, 2 * q, q)),
+        root=np.zeros((size, padded, padded) if structure.dense else (size, q + 1, d + 1)),
+        inner=np.zeros((size, square, square)),
         log_norm=np.zeros((size, d + 1 if incomplete else 1)),
         sizes=np.zeros(size),
         gram=np.zeros((size, square + 2, 1 + q + d)),
@@ -55,6 +59,11 @@ def new_state(
         matrices=np.zeros((3, square, square)),
         vectors=np.zeros((6, shape_width + 1)),
         indices=np.tile(np.arange(max(d, size)), (3, 1)),
+        gaps=np.zeros((COLUMNS + listed, BLOCK + 1), np.int64),
+        packed=np.zeros((listed, BLOCK)),
+        reach=np.zeros(square + 1, np.int64),
+        lane_matrix=np.zeros((unknowns, unknowns, BLOCK)),
+        lane_vector=np.zeros((listed, BLOCK)),
     )
     tags: dict[str, Any] = {
         "matrix": Matrix(),

@@ -37,8 +37,8 @@ def _before(column: int) -> int:
 
 @subroutine()
 def derive(_: "Autoregression", core: Core, slot: int) -> float:
-    d, basis = len(core.values), part(core.parameters, BASIS, slot)
-    find_precisions(core.parameters, slot, core.precisions[slot])
+    d, basis = len(core.values), part(core, BASIS, slot)
+    find_precisions(core, slot, core.precisions[slot])
     for i in range(d):
         core.root[slot, i, i] = math.sqrt(core.precisions[slot, i])
         for j in range(i):
@@ -53,9 +53,9 @@ def move_coefficients(
 ) -> float:
     precision, linear = core.matrices[0], core.vectors[0]
     log_ratio = 0.0
-    for number in range(count_groups(core.parameters, BASIS, slots, mode)):
-        users = slots[number : number + group_size(core.parameters, BASIS, slots)]
-        basis = part(core.parameters, BASIS, users[0])
+    for number in range(count_groups(core, BASIS, slots, mode)):
+        users = slots[number : number + group_size(core, BASIS, slots)]
+        basis = part(core, BASIS, users[0])
         for i in range(1, len(core.values)):
             for a in range(i):
                 set_to(precision[a, :a], 0.0)

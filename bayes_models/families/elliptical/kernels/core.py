@@ -14,9 +14,10 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from inference.arrays import Floats, Ints
+from inference.references import read_field
 from inference.subroutines import options, subroutine
 
-# Parts, as rows of `Parameters.layout`. SHAPE holds square roots of precisions.
+# Parts, as rows of `Core.layout`. SHAPE holds square roots of precisions.
 PARTS = 8
 MEAN, MEAN_PRECISION, DOF, VOLUME, SHAPE, BASIS, TYPICAL_VOLUME, TYPICAL_SHAPE = range(PARTS)
 START, SIZE, STRIDE = range(3)
@@ -36,17 +37,11 @@ VOLUME_SHAPE = 1.5
 DOF_SHAPE, DOF_RATE = 2.0, 0.1
 
 
-class Parameters(NamedTuple):
-    """All parameters. After the sampler's slots come a spare one, a start, and the shared parts."""
-
-    theta: Floats
-    layout: Ints  # parts × (START, SIZE, STRIDE); the stride of a shared part is 0
-
-
 class Core(NamedTuple):
     """One chain's arrays. There are d columns and q factors, and the last slot is spare."""
 
-    parameters: Parameters
+    theta: Floats  # the sampler's slots, the spare one, a start, and then the shared parts
+    layout: Ints  # parts × (START, SIZE, STRIDE); the stride of a shared part is 0
     values: Floats  # d × rows, NaN where missing
     incomplete: bool
     factors: int
@@ -71,19 +66,26 @@ class Core(NamedTuple):
     matrices: Floats
     vectors: Floats
     indices: Ints
+    gaps: Ints  # see gaps.py
+    packed: Floats  # d × lanes: the cells of each lane's row
+    reach: Ints  # see lanes.py
+    lane_matrix: Floats
+    lane_vector: Floats
 
 
 @intrinsic
-def part(_: Any, parameters: Any, which: Any, slot: Any) -> Any:
-    """``part(parameters, which, slot)`` is a view of that part; an absent one is empty.
+def part(_: Any, core: Any, which: Any, slot: Any) -> Any:
+    """``part(core, which, slot)`` is a view of that part; an absent one is empty.
 
     A kernel without reference counts may not return a view, so this is written in LLVM's terms.
     """
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         theta, layout = (
-            context.make_array(kind)(context, builder, builder.extract_value(values[0], field))
-            for field, kind in enumerate(parameters)
+            context.make_array(kind)(
+                context, builder, read_field(context, builder, core, values[0], name)
+            )
+            for kind, name in zip(core.target, ("theta", "layout"), strict=False)
         )
         row = builder.gep(layout.data, [builder.mul(values[1], values[1].type(3))])
         start, size, stride = (
@@ -94,37 +96,37 @@ def part(_: Any, parameters: Any, which: Any, slot: Any) -> Any:
         theta.meminfo = theta.meminfo.type(None)
         return theta._getvalue()
 
-    return parameters[0](parameters, numba.int64, numba.int64), generate
+    return core.target[0](core, numba.int64, numba.int64), generate
 
 
 @subroutine(inline=True)
-def has(parameters: Parameters, which: int) -> bool:
-    return parameters.layout[which, SIZE] > 0
+def has(core: Core, which: int) -> bool:
+    return core.layout[which, SIZE] > 0
 
 
 @subroutine(inline=True)
-def is_own(parameters: Parameters, which: int) -> bool:
-    return parameters.layout[which, STRIDE] > 0
+def is_own(core: Core, which: int) -> bool:
+    return core.layout[which, STRIDE] > 0
 
 
 @subroutine(inline=True)
-def volume_rate(parameters: Parameters) -> float:
-    typical = part(parameters, TYPICAL_VOLUME, 0)
+def volume_rate(core: Core) -> float:
+    typical = part(core, TYPICAL_VOLUME, 0)
     return VOLUME_SHAPE * (typical[0] if len(typical) else 1.0)
 
 
 @subroutine()
-def count_groups(parameters: Parameters, which: int, slots: Ints, mode: int) -> int:
+def count_groups(core: Core, which: int, slots: Ints, mode: int) -> int:
     """How many copies of a part a move visits. Only a Markov step touches a shared one."""
-    if is_own(parameters, which):
+    if is_own(core, which):
         return len(slots)
-    return 1 if has(parameters, which) and mode == GIBBS and len(slots) else 0
+    return 1 if has(core, which) and mode == GIBBS and len(slots) else 0
 
 
 @subroutine(inline=True)
-def group_size(parameters: Parameters, which: int, slots: Ints) -> int:
+def group_size(core: Core, which: int, slots: Ints) -> int:
     """Copy number g of a part is used by this many slots, from ``slots[g]`` on."""
-    return 1 if is_own(parameters, which) else len(slots)
+    return 1 if is_own(core, which) else len(slots)
 
 
 def dispatched[F: Callable[..., Any]](signature: F) -> F:
@@ -135,7 +137,8 @@ def dispatched[F: Callable[..., Any]](signature: F) -> F:
 
     @wraps(signature)
     def choose(tag: Any, *_: Any) -> Any:
-        return getattr(tag.instance_class, signature.__name__)
+        chosen = getattr(tag.instance_class, signature.__name__)
+        return lambda tag, *others: chosen(tag, *others)
 
-    numba.extending.overload(signature, jit_options=options(), strict=False)(choose)
+    numba.extending.overload(signature, jit_options=options(inline=True), strict=False)(choose)
     return signature

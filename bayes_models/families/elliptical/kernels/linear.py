@@ -9,6 +9,15 @@ from bayes_models.numerics.cholesky import solve_lower, solve_upper
 from inference.arrays import Floats
 from inference.subroutines import subroutine
 
+#: The share of a diagonal entry below which its Cholesky pivot is taken to be lost in rounding.
+ROUNDING = 1e-13
+
+
+@subroutine(inline=True)
+def residual(value: float, mean: float) -> float:
+    """It is 0 in a missing cell."""
+    return value - mean if value == value else 0.0
+
 
 @subroutine(hot=True)
 def dot(left: Floats, right: Floats) -> float:
@@ -49,7 +58,7 @@ def factorise_leading(matrix: Floats, size: int) -> None:
     A pivot that rounding has wiped out, as beside a very far outlier, is raised to that rounding.
     """
     for i in range(size):
-        floor = 1e-13 * abs(matrix[i, i]) + 1e-300
+        floor = ROUNDING * abs(matrix[i, i]) + 1e-300
         for j in range(i + 1):
             total = matrix[i, j]
             for k in range(j):

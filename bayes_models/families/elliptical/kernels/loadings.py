@@ -78,9 +78,9 @@ def move_coefficients(
     d, q, gram = len(core.values), core.factors, core.gram
     precision, linear, x = core.matrices[0], core.vectors[0], core.vectors[1, :q]
     log_ratio = 0.0
-    for number in range(count_groups(core.parameters, BASIS, slots, mode)):
-        users = slots[number : number + group_size(core.parameters, BASIS, slots)]
-        loadings = part(core.parameters, BASIS, users[0])
+    for number in range(count_groups(core, BASIS, slots, mode)):
+        users = slots[number : number + group_size(core, BASIS, slots)]
+        loadings = part(core, BASIS, users[0])
         for c in range(d):
             prior = core.column_precisions[1, c]
             for a in range(q):

@@ -1,8 +1,9 @@
 """Distances, latents and means where the covariance is Λ′Λ + P⁻¹, in time linear in the columns.
 
-Λ is q × d, and q is 0 for the diagonal patterns. ``core.root`` holds ΛP and then log p.
-``core.inner`` holds M = I + ΛPΛ′ and then its Cholesky factor. A row's factors given its residual
-r are N(M⁻¹h, M⁻¹) with h = ΛPr, and its distance is r′Pr − h′M⁻¹h; missing cells drop out of both.
+Λ is q × d, and q is 0 for the diagonal patterns. With M = I + ΛPΛ′ and h = ΛPr, a row's factors
+given its residual r are N(M⁻¹h, M⁻¹), and its distance is r′Pr − h′M⁻¹h. Missing cells drop out of
+M and h. ``core.inner`` holds the Cholesky factor of M. ``core.root`` holds ΛP, and then a row with
+log p and half the log-determinant of the precision.
 """
 
 import math
@@ -19,11 +20,13 @@ from bayes_models.families.elliptical.kernels.core import (
     GIBBS,
     KEEP,
     MEAN,
+    PARTIAL,
     WEIGHT,
     Core,
     part,
 )
-from bayes_models.families.elliptical.kernels.dense import count_terms, residual, scatter_term
+from bayes_models.families.elliptical.kernels.gaps import count_terms, scatter_term
+from bayes_models.families.elliptical.kernels.lanes import copy_factor, eliminate, substitute
 from bayes_models.families.elliptical.kernels.linear import (
     add_multiple,
     copy,
@@ -33,10 +36,11 @@ from bayes_models.families.elliptical.kernels.linear import (
     log_diagonal,
     move_gaussian,
     multiply,
+    residual,
     set_to,
 )
 from bayes_models.families.elliptical.kernels.scales import find_precisions
-from bayes_models.numerics.cholesky import solve_lower, solve_upper
+from bayes_models.numerics.cholesky import solve_upper
 from bayes_models.numerics.logarithm import vector_log
 from inference.arrays import Floats
 from inference.subroutines import subroutine
@@ -44,9 +48,9 @@ from inference.subroutines import subroutine
 
 @subroutine(hot=True)
 def derive(_: Any, core: Core, slot: int) -> float:
-    d, q, loadings = len(core.values), core.factors, part(core.parameters, BASIS, slot)
+    d, q, loadings = len(core.values), core.factors, part(core, BASIS, slot)
     precisions, root, inner = core.precisions[slot], core.root[slot], core.inner[slot]
-    find_precisions(core.parameters, slot, precisions)
+    find_precisions(core, slot, precisions)
     log_det = 0.0
     for c in range(d):
         root[q, c] = vector_log(precisions[c])
@@ -55,77 +59,62 @@ def derive(_: Any, core: Core, slot: int) -> float:
         for c in range(d):
             root[a, c] = loadings[a * d + c] * precisions[c]
         for b in range(a + 1):
-            inner[a, b] = inner[q + a, b] = (a == b) + dot(root[a], loadings[b * d :])
-    factorise_leading(inner[q:], q)
-    return 0.5 * log_det - log_diagonal(inner[q:], q)
-
-
-@subroutine(hot=True)
-def _project(core: Core, slot: int, cells: Floats, first: int, count: int) -> None:
-    """Put h into the block's rows for the factors."""
-    mean = part(core.parameters, MEAN, slot)
-    for a in range(core.factors):
-        h = core.block[1 + a, :count]
-        set_to(h, 0.0)
-        for c in range(len(mean)):
-            column, centre, weight = cells[c, first:], mean[c], core.root[slot, a, c]
-            for i in range(count):
-                h[i] += weight * residual(column[i], centre)
+            inner[a, b] = (a == b) + dot(root[a, :d], loadings[b * d :])
+    factorise_leading(inner, q)
+    root[q, d] = 0.5 * log_det - log_diagonal(inner, q)
+    return root[q, d]
 
 
 @subroutine()
-def _factorise_observed(
-    inner: Floats, root: Floats, loadings: Floats, cells: Floats, row: int, factor: Floats
-) -> None:
-    """The Cholesky factor of M without the row's missing cells."""
-    d, q = len(cells), len(root) - 1
-    for a in range(q):
-        for b in range(a + 1):
-            factor[a, b] = inner[a, b]
-    for c in range(d):
-        if cells[c, row] != cells[c, row]:
-            for a in range(q):
-                for b in range(a + 1):
-                    factor[a, b] -= root[a, c] * loadings[b * d + c]
-    factorise_leading(factor, q)
+def list_gaps(_: "LowRank", core: Core, cells: Floats, first: int, count: int) -> None:
+    """Every row gets a lane, for its own M."""
+    for a in range(core.factors):
+        core.reach[a] = count
+
+
+@subroutine(hot=True)
+def _add_where_seen(total: Floats, column: Floats, amount: float) -> None:
+    for i in range(len(total)):
+        total[i] += amount if column[i] == column[i] else 0.0
 
 
 @subroutine(hot=True)
 def find_distances(
     _: "LowRank", core: Core, slot: int, cells: Floats, first: int, count: int
 ) -> None:
-    q, mean, lines = core.factors, part(core.parameters, MEAN, slot), core.lines
-    distance, correction = lines[DISTANCE, :count], lines[CORRECTION, :count]
+    """It leaves L⁻¹h, where M = LL′, in the block's rows for the factors."""
+    d, q, mean, loadings = len(cells), core.factors, part(core, MEAN, slot), part(core, BASIS, slot)
+    distance, correction = core.lines[DISTANCE, :count], core.lines[CORRECTION, :count]
+    root, factor, matrix, h = core.root[slot], core.inner[slot], core.lane_matrix, core.block[1:]
+    own = q if core.incomplete else 0
     set_to(distance, 0.0)
-    set_to(correction, 0.0)
-    for c in range(len(mean)):
-        column, centre, precision = cells[c, first:], mean[c], core.precisions[slot, c]
-        for i in range(count):
-            distance[i] += precision * residual(column[i], centre) ** 2
-        half_log = 0.5 * core.root[slot, q, c]
-        for i in range(count if core.incomplete else 0):
-            correction[i] -= 0.0 if column[i] == column[i] else half_log
-    if q == 0:
-        return
-    _project(core, slot, cells, first, count)
-    inner, root, loadings = core.inner[slot], core.root[slot], part(core.parameters, BASIS, slot)
-    h, factor, x = core.block[1:], core.matrices[0], core.vectors[0, :q]
-    whole = log_diagonal(inner[q:], q)
-    for i in range(count if core.incomplete else 0):
-        if lines[ABSENT, i] > 0.0:
-            _factorise_observed(inner, root, loadings, cells, first + i, factor)
-            for a in range(q):
-                x[a], h[a, i] = h[a, i], 0.0
-            solve_lower(factor, x)
-            distance[i] -= dot(x, x)
-            correction[i] += whole - log_diagonal(factor, q)
+    set_to(correction, -root[q, d])
     for a in range(q):
-        z = h[a, :count]
-        for b in range(a):
-            add_multiple(z, -inner[q + a, b], h[b])
-        multiply(z, 1.0 / inner[q + a, a])
+        set_to(h[a, :count], 0.0)
+        for b in range(min(a + 1, own)):
+            set_to(matrix[a, b, :count], 1.0 if a == b else 0.0)
+    for c in range(d):
+        column, centre, precision = cells[c, first:], mean[c], core.precisions[slot, c]
+        residuals = core.lines[PARTIAL]
         for i in range(count):
-            distance[i] = max(distance[i] - z[i] * z[i], 0.0)
+            residuals[i] = r = residual(column[i], centre)
+            distance[i] += precision * r * r
+        if core.incomplete:
+            _add_where_seen(correction, column, 0.5 * root[q, c])
+        for a in range(q):
+            add_multiple(h[a, :count], root[a, c], residuals)
+            for b in range(min(a + 1, own)):
+                _add_where_seen(matrix[a, b, :count], column, root[a, c] * loadings[b * d + c])
+    eliminate(matrix, h, core.reach, own, distance, correction)
+    for a in range(own, q):
+        z, inverse = h[a, :count], 1.0 / factor[a, a]
+        for b in range(a):
+            add_multiple(z, -factor[a, b], h[b])
+        for i in range(count):
+            z[i] *= inverse
+            distance[i] -= z[i] * z[i]
+    for i in range(count):
+        distance[i] = max(distance[i], 0.0)
 
 
 @subroutine()
@@ -133,7 +122,7 @@ def _add_scatter(
     core: Core, rng: np.random.Generator, slot: int, i: int, factor: Floats, draw: bool
 ) -> None:
     """The scatter of a row's copies about their average: of factors, and of missing cells."""
-    d, q, loadings = len(core.values), core.factors, part(core.parameters, BASIS, slot)
+    d, q, loadings = len(core.values), core.factors, part(core, BASIS, slot)
     gram, cells, x = core.gram[slot], core.block[1 + q :], core.vectors[0, :q]
     copies, terms = core.lines[COPIES, i], count_terms(q, core.lines[COPIES, i], draw)
     columns = d if core.lines[ABSENT, i] > 0.0 else 0
@@ -161,37 +150,40 @@ def _add_scatter(
 def complete(
     _: "LowRank", core: Core, rng: np.random.Generator, slot: int, count: int, draw: bool
 ) -> None:
-    d, q, lines = len(core.values), core.factors, core.lines
-    if q == 0 and not core.incomplete:
-        return
-    mean, loadings = part(core.parameters, MEAN, slot), part(core.parameters, BASIS, slot)
-    inner, root, precisions = core.inner[slot], core.root[slot], core.precisions[slot]
-    factors, cells, x = core.block[1:], core.block[1 + q :], core.vectors[1, :q]
-    _project(core, slot, cells, 0, count)
+    d, q, mean, loadings = (
+        len(core.values),
+        core.factors,
+        part(core, MEAN, slot),
+        part(core, BASIS, slot),
+    )
+    lines, factors, cells = core.lines, core.block[1:], core.block[1 + q :]
+    sd, factor = lines[PARTIAL], core.matrices[0] if core.incomplete else core.inner[slot]
     for i in range(count):
-        gaps, copies, factor = lines[ABSENT, i] > 0.0, lines[COPIES, i], inner[q:]
-        if q == 0 and not gaps:
-            continue
-        if gaps and q > 0:
-            factor = core.matrices[0]
-            _factorise_observed(inner, root, loadings, cells, i, factor)
+        copies = lines[COPIES, i]
+        sd[i] = 1.0 / math.sqrt(lines[WEIGHT, i]) if draw and copies > 0.0 else 0.0
         if copies > (1.0 if draw else 0.0):
+            copy_factor(core.lane_matrix, i, q if core.incomplete else 0, factor)
             _add_scatter(core, rng, slot, i, factor, draw)
-        sd = 1.0 / math.sqrt(lines[WEIGHT, i]) if draw and copies > 0.0 else 0.0
-        for a in range(q):
-            x[a] = factors[a, i]
-        solve_lower(factor, x)
-        for a in range(q):
-            x[a] += sd * rng.standard_normal()
-        solve_upper(factor, x)
-        for a in range(q):
-            factors[a, i] = x[a]
-        for c in range(d if gaps else 0):
-            if cells[c, i] != cells[c, i]:
-                value = mean[c] + sd * rng.standard_normal() / math.sqrt(precisions[c])
-                for a in range(q):
-                    value += loadings[a * d + c] * x[a]
-                cells[c, i] = value
+        for a in range(q if draw else 0):
+            factors[a, i] += sd[i] * rng.standard_normal()
+    if not core.incomplete:
+        for a in range(q - 1, -1, -1):
+            multiply(factors[a, :count], 1.0 / factor[a, a])
+            for b in range(a):
+                add_multiple(factors[b, :count], -factor[a, b], factors[a])
+        return
+    substitute(core.lane_matrix, factors, core.reach, q)
+    rows = core.gaps[0]
+    for c in range(d):
+        column, noise, found = cells[c], 1.0 / math.sqrt(core.precisions[slot, c]), 0
+        for i in range(count):  # no branch on a row, since none could be predicted
+            rows[found] = i
+            found += column[i] != column[i]
+        for i in rows[:found]:
+            value = mean[c] + sd[i] * noise * rng.standard_normal() if draw else mean[c]
+            for a in range(q):
+                value += loadings[a * d + c] * factors[a, i]
+            column[i] = value
 
 
 @subroutine()
@@ -200,7 +192,7 @@ def _move_average_factor(
     residuals: Floats, average: Floats, mode: int,
 ) -> float:  # fmt: skip
     """The rows' average factors f ~ N(0, 1/weight), given residuals ~ N(Λ′f, 1/precisions)."""
-    d, loadings = len(precisions), part(core.parameters, BASIS, slot)
+    d, loadings = len(precisions), part(core, BASIS, slot)
     precision, linear, weighted = core.matrices[0], core.vectors[0], core.vectors[1, :d]
     for a in range(len(average)):
         for c in range(d):
@@ -218,7 +210,7 @@ def move_mean(
 ) -> float:  # fmt: skip
     """The factors are integrated out, by drawing their average f and then the mean given f."""
     d, q = len(centre), core.factors if weight > 0.0 else 0
-    mean, loadings = part(core.parameters, MEAN, slot), part(core.parameters, BASIS, slot)
+    mean, loadings = part(core, MEAN, slot), part(core, BASIS, slot)
     precisions, rest, average = core.vectors[3, :d], core.vectors[4, :d], core.vectors[5, :q]
     for c in range(d):
         of_rows, of_prior = weight * core.precisions[slot, c], core.column_precisions[0, c]
@@ -247,6 +239,7 @@ def move_mean(
 class LowRank(NamedTuple):
     unused: int = 0
 
+    list_gaps = staticmethod(list_gaps)  # type: ignore[misc]
     find_distances = staticmethod(find_distances)  # type: ignore[misc]
     complete = staticmethod(complete)  # type: ignore[misc]
     move_mean = staticmethod(move_mean)  # type: ignore[misc]

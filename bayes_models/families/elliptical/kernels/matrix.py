@@ -15,8 +15,8 @@ from inference.subroutines import subroutine
 
 @subroutine()
 def derive(_: "Matrix", core: Core, slot: int) -> float:
-    d, shape = len(core.values), part(core.parameters, SHAPE, slot)
-    factor = math.sqrt(multiplier(core.parameters, slot, d))
+    d, shape = len(core.values), part(core, SHAPE, slot)
+    factor = math.sqrt(multiplier(core, slot, d))
     for i in range(d):
         for j in range(i + 1):
             core.root[slot, i, j] = factor * shape[i * d + j]

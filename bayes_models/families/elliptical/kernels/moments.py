@@ -20,18 +20,29 @@ from bayes_models.families.elliptical.kernels.core import (
     has,
     part,
 )
-from bayes_models.families.elliptical.kernels.linear import add_multiple, dot, gamma, set_to
+from bayes_models.families.elliptical.kernels.linear import (
+    add_multiple,
+    dot,
+    gamma,
+    residual,
+    set_to,
+)
 from bayes_models.numerics.logarithm import vector_log
 from inference.arrays import Floats, Ints
 from inference.subroutines import subroutine
 
 
 @dispatched
+def list_gaps(form: Any, core: Core, cells: Floats, first: int, count: int) -> None:
+    """Whatever `find_distances` needs to know, besides ABSENT, of some rows' missing cells."""
+
+
+@dispatched
 def find_distances(form: Any, core: Core, slot: int, cells: Floats, first: int, count: int) -> None:
     """Set the line DISTANCE to the squared Mahalanobis distances of some rows' observed cells.
 
-    If the data are incomplete, the line ABSENT must count each row's missing cells, and CORRECTION
-    is set to what they add to half the log-determinant of the precision.
+    If the data are incomplete, CORRECTION is set to what the missing cells of a partly observed row
+    add to half the log-determinant of the precision.
     """
 
 
@@ -39,7 +50,7 @@ def find_distances(form: Any, core: Core, slot: int, cells: Floats, first: int, 
 def complete(
     form: Any, core: Core, rng: np.random.Generator, slot: int, count: int, draw: bool
 ) -> None:
-    """Fill in the block's factors and missing cells, each averaged over the row's copies.
+    """After `find_distances`, fill in factors and missing cells, averaged over a row's copies.
 
     They are drawn, or else take their expectations. The scatter about those averages is added to
     the upper triangle of the slot's Gram matrix.
@@ -47,12 +58,14 @@ def complete(
 
 
 @subroutine(hot=True)
-def _count_absent(cells: Floats, first: int, absent: Floats) -> None:
+def _survey(form: Any, core: Core, cells: Floats, first: int, count: int) -> None:
+    absent = core.lines[ABSENT, :count]
     set_to(absent, 0.0)
     for c in range(len(cells)):
         column = cells[c, first:]
-        for i in range(len(absent)):
+        for i in range(count):
             absent[i] += 0.0 if column[i] == column[i] else 1.0
+    list_gaps(form, core, cells, first, count)
 
 
 @subroutine(hot=True)
@@ -62,73 +75,75 @@ def add_log_densities(
     count, d = last - first, len(core.values)
     distance, correction, absent = core.lines[DISTANCE], core.lines[CORRECTION], core.lines[ABSENT]
     if core.incomplete:
-        _count_absent(core.values, first, absent[:count])
+        _survey(form, core, core.values, first, count)
     for j in range(len(slots)):
         find_distances(form, core, slots[j], core.values, first, count)
         total, log_norm = out[j], core.log_norm[slots[j]]
         constant = log_norm[0]
-        if has(core.parameters, DOF):
-            dof = part(core.parameters, DOF, slots[j])[0]
+        if core.incomplete:
+            constant = 0.0
+            for i in range(count):
+                whole = correction[i] + log_norm[np.uint32(absent[i])]
+                total[i] += whole if absent[i] < d else 0.0
+        if has(core, DOF):
+            dof = part(core, DOF, slots[j])[0]
             for i in range(count):
                 power = 0.5 * (dof + d - absent[i])
                 total[i] += constant - power * vector_log(1.0 + distance[i] / dof)
         else:
             for i in range(count):
                 total[i] += constant - 0.5 * distance[i]
-        for i in range(count if core.incomplete else 0):
-            total[i] += correction[i] + log_norm[np.uint32(absent[i])] - constant
 
 
 @subroutine(hot=True)
-def gather(form: Any, core: Core, slot: int, rows: Ints, weights: Floats) -> None:
-    """Copy some rows into the block. A wholly missing one says nothing, so it gets no copies."""
+def gather(form: Any, core: Core, slot: int, rows: Ints, weights: Floats) -> float:
+    """Copy some rows into the block, and count their copies. A wholly missing row gets none."""
     cells, count, d = core.block[1 + core.factors :], len(rows), len(core.values)
     for c in range(d):
         source, column = core.values[c], cells[c]
         for i in range(count):
             column[i] = source[np.uint64(rows[i])]
-    copies, absent = core.lines[COPIES], core.lines[ABSENT]
+    copies, weight, absent = core.lines[COPIES], core.lines[WEIGHT], core.lines[ABSENT]
     if core.incomplete:
-        _count_absent(cells, 0, absent[:count])
+        _survey(form, core, cells, np.int64(0), count)
+    size = 0.0
     for i in range(count):
-        copies[i] = weights[i] if absent[i] < d else 0.0
-    if has(core.parameters, DOF):
-        find_distances(form, core, slot, cells, 0, count)
+        given = weights[i]
+        copies[i] = weight[i] = given = given if absent[i] < d else 0.0
+        size += given
+    if has(core, DOF) or core.incomplete or core.factors > 0:
+        find_distances(form, core, slot, cells, np.int64(0), count)
+    return size
 
 
-@subroutine(hot=True)
-def _weigh(core: Core, rng: np.random.Generator, slot: int, count: int, draw: bool) -> None:
+@subroutine()
+def _weigh(core: Core, rng: np.random.Generator, slot: int, count: int, draw: bool) -> float:
     """A t row is Gaussian with its precision times u ~ Gamma(ν/2, ν/2). Sum u over its copies."""
-    lines, size = core.lines, 0.0
-    copies, weight = lines[COPIES], lines[WEIGHT]
+    lines, dof, total = core.lines, part(core, DOF, slot)[0], 0.0
+    copies, absent, distance, weight = lines[COPIES], lines[ABSENT], lines[DISTANCE], lines[WEIGHT]
     for i in range(count):
-        weight[i] = copies[i]
-        size += copies[i]
-    core.sizes[slot] += size
-    if has(core.parameters, DOF):
-        dof = part(core.parameters, DOF, slot)[0]
-        for i in range(count):
-            shape = 0.5 * copies[i] * (dof + len(core.values) - lines[ABSENT, i])
-            rate = 0.5 * (dof + lines[DISTANCE, i])
-            weight[i] = gamma(rng, shape, rate) if draw and shape > 0.0 else shape / rate
+        shape = 0.5 * copies[i] * (dof + len(core.values) - absent[i])
+        rate = 0.5 * (dof + distance[i])
+        weight[i] = gamma(rng, shape, rate) if draw and shape > 0.0 else shape / rate
+        total += weight[i]
+    return total
 
 
 @subroutine(hot=True)
 def _accumulate(core: Core, slot: int, count: int) -> None:
-    block, gram, mean = core.block, core.gram[slot], part(core.parameters, MEAN, slot)
-    weight, weighted = core.lines[WEIGHT, :count], core.lines[PARTIAL, :count]
-    for c in range(len(mean)):
-        column, centre, squares = block[1 + core.factors + c], mean[c], 0.0
+    block, gram, mean, q = core.block, core.gram[slot], part(core, MEAN, slot), core.factors
+    weight, weighted = core.lines[WEIGHT], core.lines[PARTIAL, :count]
+    for b in range(1, len(block)):
+        column, centre = block[b], mean[b - 1 - q] if b > q else 0.0
+        total = squares = 0.0
         for i in range(count):
-            column[i] -= centre
-            squares += weight[i] * column[i] * column[i]
-        gram[-1, 1 + core.factors + c] += squares
-    for a in range(len(gram) - 1):
-        column = block[a]
-        for i in range(count):
-            weighted[i] = weight[i] * column[i]
-        for b in range(a, len(block)):
-            gram[a, b] += dot(weighted, block[b])
+            column[i] = x = residual(column[i], centre)
+            weighted[i] = y = weight[i] * x
+            total, squares = total + y, squares + x * y
+        gram[0, b] += total
+        gram[min(b, len(gram) - 1), b] += squares
+        for a in range(1, min(b, len(gram) - 1)):
+            gram[a, b] += dot(weighted, block[a])
 
 
 @subroutine()
@@ -139,7 +154,7 @@ def collect(
     """Draw the rows' latents, or take their expectations, and sum what the updates need.
 
     With x = (1, factors, cells − mean), the slot's Gram matrix has the leading rows of Σ u x x′
-    (all of them if the precision is a full matrix), and then a row with the cells' diagonal.
+    (all of them if the precision is a full matrix), and then a row with the rest of its diagonal.
     """
     gram = core.gram[slot]
     core.sizes[slot] = 0.0
@@ -147,9 +162,11 @@ def collect(
         set_to(gram[a], 0.0)
     for first in range(0, len(rows), BLOCK):
         count = min(BLOCK, len(rows) - first)
-        gather(form, core, slot, rows[first : first + count], weights[first:])
-        _weigh(core, rng, slot, count, draw)
-        complete(form, core, rng, slot, count, draw)
+        size = gather(form, core, slot, rows[first : first + count], weights[first:])
+        core.sizes[slot] += size
+        gram[0, 0] += _weigh(core, rng, slot, count, draw) if has(core, DOF) else size
+        if core.incomplete or core.factors > 0:
+            complete(form, core, rng, slot, count, draw)
         _accumulate(core, slot, count)
     for a in range(len(gram) - 1):
         for b in range(a):
@@ -159,7 +176,7 @@ def collect(
 @subroutine()
 def recentre(core: Core, slot: int) -> None:
     """Move the slot's mean to that of its rows, and its Gram matrix with it."""
-    gram, mean = core.gram[slot], part(core.parameters, MEAN, slot)
+    gram, mean = core.gram[slot], part(core, MEAN, slot)
     weight = gram[0, 0]
     add_multiple(mean, 1.0 / weight, gram[0, 1 + core.factors :])
     for b in range(1, gram.shape[1]):
@@ -174,8 +191,8 @@ def recentre(core: Core, slot: int) -> None:
 def set_log_norm(core: Core, slot: int, half_log_det: float) -> None:
     """The normalising constants, but for (2π)^(−½) for each observed cell."""
     set_to(core.log_norm[slot], half_log_det)
-    if has(core.parameters, DOF):
-        half = 0.5 * part(core.parameters, DOF, slot)[0]
+    if has(core, DOF):
+        half = 0.5 * part(core, DOF, slot)[0]
         for absent in range(core.log_norm.shape[1]):
             seen = 0.5 * (len(core.values) - absent)
             ratio = math.lgamma(half + seen) - math.lgamma(half)

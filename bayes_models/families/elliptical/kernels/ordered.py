@@ -37,7 +37,7 @@ def move_ordered(core: Core, rng: np.random.Generator, slots: Ints, mode: int) -
     rate, gap = 0.5 * core.shape_rate[0], core.vectors[0]
     log_ratio = 0.0
     for slot in slots:
-        root, size, spread = part(core.parameters, SHAPE, slot), core.sizes[slot], core.spread[slot]
+        root, size, spread = part(core, SHAPE, slot), core.sizes[slot], core.spread[slot]
         if mode == GIBBS:
             _scale_runs(rng, root, size, spread, rate)
             continue

@@ -30,8 +30,8 @@ def move_regression(
     """A proposal may not look at the slot's coefficients, so it takes the spare slot's."""
     for slot in slots:
         source = slot if mode == GIBBS else len(core.sizes) - 1
-        find_spread(structure, core, slot, part(core.parameters, BASIS, source))
+        find_spread(structure, core, slot, part(core, BASIS, source))
     log_ratio = move_scales(core, rng, slots, mode)
     for slot in slots:
-        find_precisions(core.parameters, slot, core.precisions[slot])
+        find_precisions(core, slot, core.precisions[slot])
     return log_ratio + move_coefficients(structure, core, rng, slots, mode)

@@ -50,13 +50,14 @@ def _find_axes(basis: Floats, axes: Floats) -> None:
 
 @subroutine()
 def _store_axes(rng: np.random.Generator, axes: Floats, basis: Floats, mode: int) -> None:
-    """Draw the normal matrix given its axes."""
+    """Draw the normal matrix given its axes, whose signs do not matter."""
     d = len(axes)
     for a in range(d):
         row = basis[a * d : (a + 1) * d]
         copy(row, axes[a])
         if mode != BEST:
-            multiply(row, math.sqrt(gamma(rng, 0.5 * (d - a), 0.5)))
+            sign = 1.0 if rng.random() < 0.5 else -1.0
+            multiply(row, sign * math.sqrt(gamma(rng, 0.5 * (d - a), 0.5)))
             for b in range(a):
                 add_multiple(row, rng.standard_normal(), axes[b])
 
@@ -75,8 +76,8 @@ def _turn(matrix: Floats, a: int, b: int, cos: float, sin: float, both_sides: bo
 def derive(_: "Rotation", core: Core, slot: int) -> float:
     """W is made triangular, as the distances want it, by rotations that keep W′W."""
     d, precisions, root = len(core.values), core.precisions[slot], core.matrices[1]
-    find_precisions(core.parameters, slot, precisions)
-    _find_axes(part(core.parameters, BASIS, slot), root)
+    find_precisions(core, slot, precisions)
+    _find_axes(part(core, BASIS, slot), root)
     half_log_det = 0.0
     for a in range(d):
         multiply(root[a], math.sqrt(precisions[a]))
@@ -144,9 +145,9 @@ def _propose_axes(core: Core, rng: np.random.Generator, slot: int, mode: int) ->
 
     If tan θ is σ times a normal over a χ with b − a degrees of freedom, σ = 1 is the uniform prior.
     """
-    axes, target, basis = core.matrices[1], core.matrices[2], part(core.parameters, BASIS, slot)
+    axes, target, basis = core.matrices[1], core.matrices[2], part(core, BASIS, slot)
     precisions, spread = core.precisions[slot], core.spread[slot]
-    find_precisions(core.parameters, slot, precisions)
+    find_precisions(core, slot, precisions)
     _find_axes(basis, target)
     log_ratio = 0.0
     for a in range(len(axes)):
@@ -169,15 +170,15 @@ def _propose_axes(core: Core, rng: np.random.Generator, slot: int, mode: int) ->
 def move_covariance(
     structure: "Rotation", core: Core, rng: np.random.Generator, slots: Ints, mode: int
 ) -> float:
-    parameters, axes, scatters = core.parameters, core.matrices[1], structure.scatters
-    own, spare = is_own(parameters, BASIS), len(core.sizes) - 1
-    for number in range(count_groups(parameters, BASIS, slots, GIBBS)):
-        users = slots[number : number + group_size(parameters, BASIS, slots)]
-        basis = part(parameters, BASIS, users[0])
-        _find_axes(basis if mode == GIBBS else part(parameters, BASIS, spare), axes)
+    axes, scatters = core.matrices[1], structure.scatters
+    own, spare = is_own(core, BASIS), len(core.sizes) - 1
+    for number in range(count_groups(core, BASIS, slots, GIBBS)):
+        users = slots[number : number + group_size(core, BASIS, slots)]
+        basis = part(core, BASIS, users[0])
+        _find_axes(basis if mode == GIBBS else part(core, BASIS, spare), axes)
         for slot in users:
             _project(core, slot, axes, scatters[slot])
-            find_precisions(parameters, slot if mode == GIBBS else spare, core.precisions[slot])
+            find_precisions(core, slot if mode == GIBBS else spare, core.precisions[slot])
         for _ in range(1 if mode == GIBBS else _JACOBI_SWEEPS * own):
             _sweep(rng, axes, scatters, core.precisions, users, mode == GIBBS)
         if mode == GIBBS:
@@ -192,7 +193,7 @@ def move_covariance(
         if mode != BEST:
             log_ratio += _propose_axes(core, rng, slots[0], mode)
         if mode != KEEP:
-            _store_axes(rng, axes, part(parameters, BASIS, slots[0]), mode)
+            _store_axes(rng, axes, part(core, BASIS, slots[0]), mode)
     return log_ratio
 
 

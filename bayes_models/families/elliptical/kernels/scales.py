@@ -23,7 +23,6 @@ from bayes_models.families.elliptical.kernels.core import (
     VOLUME,
     VOLUME_SHAPE,
     Core,
-    Parameters,
     count_groups,
     group_size,
     has,
@@ -46,21 +45,21 @@ from inference.subroutines import subroutine
 
 
 @subroutine()
-def multiplier(parameters: Parameters, slot: int, d: int) -> float:
+def multiplier(core: Core, slot: int, d: int) -> float:
     """What a slot's shape is multiplied by."""
-    if not has(parameters, VOLUME):
+    if not has(core, VOLUME):
         return 1.0
-    volume = part(parameters, VOLUME, slot)[0]
-    if is_own(parameters, SHAPE):
-        return volume * math.exp(-wishart.log_det(part(parameters, SHAPE, slot), d) / d)
+    volume = part(core, VOLUME, slot)[0]
+    if is_own(core, SHAPE):
+        return volume * math.exp(-wishart.log_det(part(core, SHAPE, slot), d) / d)
     return volume
 
 
 @subroutine()
-def find_precisions(parameters: Parameters, slot: int, out: Floats) -> None:
+def find_precisions(core: Core, slot: int, out: Floats) -> None:
     """The precisions along the basis, for a diagonal shape."""
-    set_to(out, multiplier(parameters, slot, len(out)))
-    root = part(parameters, SHAPE, slot)
+    set_to(out, multiplier(core, slot, len(out)))
+    root = part(core, SHAPE, slot)
     for i in range(len(root)):
         out[i] *= root[i] * root[i]
 
@@ -69,9 +68,9 @@ def find_precisions(parameters: Parameters, slot: int, out: Floats) -> None:
 def _move_unit_shape(core: Core, rng: np.random.Generator, slot: int, mode: int) -> float:
     """The shape of EV, proposed as the direction of a Wishart matched to its conditional."""
     d, dof, prior_rate = len(core.values), core.shape_dof, core.shape_rate
-    root, matrix = part(core.parameters, SHAPE, slot), core.matrices[0]
+    root, matrix = part(core, SHAPE, slot), core.matrices[0]
     rate, before = core.vectors[0, : len(root)], core.vectors[1, : len(root)]
-    volume = part(core.parameters, VOLUME, slot)[0]
+    volume = part(core, VOLUME, slot)[0]
     copy(rate, prior_rate)
     multiply(rate, dof * math.exp(-wishart.log_det_rate(prior_rate, d, matrix) / d))
     add_multiple(rate, volume, core.spread[slot])
@@ -85,7 +84,7 @@ def _move_unit_shape(core: Core, rng: np.random.Generator, slot: int, mode: int)
             wishart.draw(rng, root, matched, rate, d, matrix, mode)
         weight = wishart.log_density(root, dof, prior_rate, d, matrix, True)
         weight -= wishart.log_density(root, matched, rate, d, matrix, True)
-        fit = multiplier(core.parameters, slot, d) * wishart.trace(root, core.spread[slot], d)
+        fit = multiplier(core, slot, d) * wishart.trace(root, core.spread[slot], d)
         gain = weight - 0.5 * fit - gain
     if mode == GIBBS and not accepts(rng, gain):
         copy(root, before)
@@ -97,19 +96,19 @@ def _move_unit_shape(core: Core, rng: np.random.Generator, slot: int, mode: int)
 
 @subroutine()
 def _move_shapes(core: Core, rng: np.random.Generator, slots: Ints, mode: int) -> float:
-    d, parameters, matrix = len(core.values), core.parameters, core.matrices[0]
+    d, matrix = len(core.values), core.matrices[0]
     log_ratio = 0.0
-    for number in range(count_groups(parameters, SHAPE, slots, mode)):
-        users = slots[number : number + group_size(parameters, SHAPE, slots)]
-        root = part(parameters, SHAPE, users[0])
-        if is_own(parameters, SHAPE) and has(parameters, VOLUME):
+    for number in range(count_groups(core, SHAPE, slots, mode)):
+        users = slots[number : number + group_size(core, SHAPE, slots)]
+        root = part(core, SHAPE, users[0])
+        if is_own(core, SHAPE) and has(core, VOLUME):
             log_ratio += _move_unit_shape(core, rng, users[0], mode)
             continue
         dof, rate = core.shape_dof, core.vectors[0, : len(root)]
         copy(rate, core.shape_rate)
         for slot in users:
             dof += core.sizes[slot]
-            add_multiple(rate, multiplier(parameters, slot, d), core.spread[slot])
+            add_multiple(rate, multiplier(core, slot, d), core.spread[slot])
         if mode != KEEP:
             wishart.draw(rng, root, dof, rate, d, matrix, mode)
         if mode != GIBBS:
@@ -122,21 +121,21 @@ def _move_shapes(core: Core, rng: np.random.Generator, slots: Ints, mode: int) -
 
 @subroutine()
 def _move_volumes(core: Core, rng: np.random.Generator, slots: Ints, mode: int) -> float:
-    d, parameters = len(core.values), core.parameters
+    d = len(core.values)
     log_ratio = 0.0
-    for number in range(count_groups(parameters, VOLUME, slots, mode)):
-        users = slots[number : number + group_size(parameters, VOLUME, slots)]
-        volume = part(parameters, VOLUME, users[0])
+    for number in range(count_groups(core, VOLUME, slots, mode)):
+        users = slots[number : number + group_size(core, VOLUME, slots)]
+        volume = part(core, VOLUME, users[0])
         size = squares = 0.0
         for slot in users:
             size += core.sizes[slot]
-            if has(parameters, SHAPE):
-                fit = wishart.trace(part(parameters, SHAPE, slot), core.spread[slot], d)
-                squares += fit * multiplier(parameters, slot, d) / volume[0]
+            if has(core, SHAPE):
+                fit = wishart.trace(part(core, SHAPE, slot), core.spread[slot], d)
+                squares += fit * multiplier(core, slot, d) / volume[0]
             else:
                 for i in range(d):
                     squares += core.spread[slot, i]
-        shape, rate = VOLUME_SHAPE, volume_rate(core.parameters)
+        shape, rate = VOLUME_SHAPE, volume_rate(core)
         log_ratio += move_gamma(rng, volume, shape, rate, 0.5 * d * size, 0.5 * squares, mode)
     return log_ratio
 
@@ -144,21 +143,21 @@ def _move_volumes(core: Core, rng: np.random.Generator, slots: Ints, mode: int) 
 @subroutine()
 def _trade_volume_for_shape(core: Core, rng: np.random.Generator, slots: Ints) -> None:
     """Under VE, τₖ → cτₖ and G → G/c leave the likelihood as it is."""
-    d, root = len(core.values), part(core.parameters, SHAPE, 0)
+    d, root = len(core.values), part(core, SHAPE, 0)
     volumes = 0.0
     for slot in slots:
-        volumes += part(core.parameters, VOLUME, slot)[0]
+        volumes += part(core, VOLUME, slot)[0]
     of_volumes, of_shape = len(slots) * VOLUME_SHAPE, 0.5 * d * core.shape_dof
-    up, down = volume_rate(core.parameters) * volumes, 0.5 * wishart.trace(root, core.shape_rate, d)
+    up, down = volume_rate(core) * volumes, 0.5 * wishart.trace(root, core.shape_rate, d)
     c = tilted_step(rng, of_volumes - of_shape, up, down, of_volumes + of_shape, 0.0, math.inf)
     multiply(root, 1.0 / math.sqrt(c))
     for slot in slots:
-        part(core.parameters, VOLUME, slot)[0] *= c
+        part(core, VOLUME, slot)[0] *= c
 
 
 @subroutine()
 def move_scales(core: Core, rng: np.random.Generator, slots: Ints, mode: int) -> float:
     log_ratio = _move_shapes(core, rng, slots, mode) + _move_volumes(core, rng, slots, mode)
-    if mode == GIBBS and is_own(core.parameters, VOLUME) and has(core.parameters, SHAPE):
+    if mode == GIBBS and is_own(core, VOLUME) and has(core, SHAPE):
         _trade_volume_for_shape(core, rng, slots)
     return log_ratio

@@ -45,6 +45,7 @@ from bayes_models.families.elliptical.kernels.rotation import Rotation
 from bayes_models.families.elliptical.kernels.tails import stretch, update_dof
 from bayes_models.families.elliptical.kernels.typical import find_shape_rate, move_typical
 from inference.arrays import Floats, Ints
+from inference.references import refer_to
 from inference.subroutines import subroutine
 
 _EM_STEPS = 4
@@ -53,7 +54,7 @@ _EM_STEPS = 4
 class EllipticalState(NamedTuple):
     """The types of `form` and `structure` choose the code, so each structure compiles apart."""
 
-    components: Floats  # views of core.parameters.theta
+    components: Floats  # views of core.theta
     shared: Floats
     core: Core
     form: Dense | LowRank
@@ -103,9 +104,9 @@ def _move_location(
 ) -> float:
     """Move the mean and its prior's precision. The Gram matrix is about the mean of `origin`."""
     d, weight = len(core.values), core.gram[slot, 0, 0]
-    mean, centre = part(core.parameters, MEAN, slot), core.vectors[2, :d]
-    strength = part(core.parameters, MEAN_PRECISION, slot)
-    copy(centre, part(core.parameters, MEAN, origin))
+    mean, centre = part(core, MEAN, slot), core.vectors[2, :d]
+    strength = part(core, MEAN_PRECISION, slot)
+    copy(centre, part(core, MEAN, origin))
     more_shape = more_rate = 0.0
     if weight > 0.0:
         add_multiple(centre, 1.0 / weight, core.gram[slot, 0, 1 + core.factors :])
@@ -122,11 +123,11 @@ def _move_location(
 @subroutine()
 def _start_spare(core: Core, slot: int, rows: Ints, weights: Floats) -> float:
     """Give the spare slot the start and the rows' means. Returns the share of cells seen."""
-    parameters, spare = core.parameters, len(core.sizes) - 1
-    for which in range(len(parameters.layout)):
+    spare = len(core.sizes) - 1
+    for which in range(len(core.layout)):
         source = slot if which == DOF else spare + 1
-        copy(part(parameters, which, spare), part(parameters, which, source))
-    mean = part(parameters, MEAN, spare)
+        copy(part(core, which, spare), part(core, which, source))
+    mean = part(core, MEAN, spare)
     seen = cells = 0.0
     for c in range(len(mean)):
         total = size = 0.0
@@ -152,9 +153,9 @@ def _propose_slot(
 ) -> float:  # fmt: skip
     """Fit the spare slot by a few EM steps, and propose from its expected statistics."""
     d, spare, numbers = len(core.values), len(core.sizes) - 1, core.indices[1]
-    heavy = has(core.parameters, DOF)
-    if mode == DRAW and is_own(core.parameters, DOF):
-        part(core.parameters, DOF, slot)[0] = gamma(rng, DOF_SHAPE, DOF_RATE)
+    heavy = has(core, DOF)
+    if mode == DRAW and is_own(core, DOF):
+        part(core, DOF, slot)[0] = gamma(rng, DOF_SHAPE, DOF_RATE)
     information = _start_spare(core, slot, rows, weights)
     latent = heavy or information < 1.0 or core.factors > 0
     for _ in range((_EM_STEPS if latent else 1) if information else 0):
@@ -164,7 +165,7 @@ def _propose_slot(
         for _ in range(2):
             move_covariance(structure, core, rng, numbers[spare : spare + 1], np.int64(BEST))
     if heavy:  # latents carry off some of the information, so the proposal is widened
-        information *= 1.0 - 2.0 / (part(core.parameters, DOF, slot)[0] + d + 2.0)
+        information *= 1.0 - 2.0 / (part(core, DOF, slot)[0] + d + 2.0)
     core.sizes[slot] = information * (core.sizes[spare] - 1.0) if information else 0.0
     for a in range(core.gram.shape[1]):
         set_to(core.gram[slot, a], 0.0)
@@ -177,12 +178,12 @@ def _propose_slot(
 
 @subroutine()
 def log_density(state: EllipticalState, slots: Ints, first: int, last: int, out: Floats) -> None:
-    add_log_densities(state.form, state.core, slots, first, last, out)
+    add_log_densities(state.form, refer_to(state.core), slots, first, last, out)
 
 
 @subroutine()
 def refresh(state: EllipticalState, slot: int) -> None:
-    _refresh(state.structure, state.core, slot)
+    _refresh(state.structure, refer_to(state.core), slot)
 
 
 @subroutine()
@@ -190,16 +191,21 @@ def propose(
     state: EllipticalState, rng: np.random.Generator, slot: int, rows: Ints, weights: Floats,
     draw: bool,
 ) -> float:  # fmt: skip
-    mode = DRAW if draw else KEEP
-    find_shape_rate(state.core)
-    return _propose_slot(state.form, state.structure, state.core, rng, slot, rows, weights, mode)
+    core, mode = refer_to(state.core), DRAW if draw else KEEP
+    find_shape_rate(core)
+    return _propose_slot(state.form, state.structure, core, rng, slot, rows, weights, mode)
 
 
 @subroutine()
 def update(state: EllipticalState, rng: np.random.Generator, members: Members) -> None:
     """Empty slots are integrated out, and drawn from their prior at the end."""
-    form, structure, core, gibbs = state.form, state.structure, state.core, np.int64(GIBBS)
-    heavy, count = has(core.parameters, DOF), 0
+    form, structure, core, gibbs = (
+        state.form,
+        state.structure,
+        refer_to(state.core),
+        np.int64(GIBBS),
+    )
+    heavy, count = has(core, DOF), 0
     find_shape_rate(core)
     if heavy:
         update_dof(form, core, rng, members)

@@ -72,8 +72,15 @@ def _slice_dof(
 @subroutine(allocates=True)
 def update_dof(form: Any, core: Core, rng: np.random.Generator, members: Members) -> None:
     """Slice-sample ν with the rows' scales u integrated out; given those it would hardly move."""
+    _update_dof(form, core, rng, members, np.empty((3, members.edges[len(members.slots)])))
+
+
+@subroutine()
+def _update_dof(
+    form: Any, core: Core, rng: np.random.Generator, members: Members, terms: Floats
+) -> None:
     d, slots, lines = len(core.values), members.slots, core.lines
-    terms, by_seen = np.empty((3, members.edges[len(slots)])), core.vectors[3, : d + 1]
+    by_seen = core.vectors[3, : d + 1]
     count = 0
     set_to(by_seen, 0.0)
     for j in range(len(slots)):
@@ -86,8 +93,8 @@ def update_dof(form: Any, core: Core, rng: np.random.Generator, members: Members
                 terms[2, count] = seen
                 by_seen[int(seen)] += lines[COPIES, i]
                 count += 1
-        if is_own(core.parameters, DOF) or j == len(slots) - 1:
-            dof = part(core.parameters, DOF, slots[j])
+        if is_own(core, DOF) or j == len(slots) - 1:
+            dof = part(core, DOF, slots[j])
             dof[0] = _slice_dof(rng, dof[0], terms, count, by_seen)
             count = 0
             set_to(by_seen, 0.0)
@@ -99,18 +106,18 @@ def stretch(core: Core, rng: np.random.Generator, slots: Ints) -> None:
 
     Without this, the precisions and the u hold each other still when there are many columns.
     """
-    d, q, parameters = len(core.values), core.factors, core.parameters
-    which = VOLUME if has(parameters, VOLUME) else SHAPE
-    for number in range(count_groups(parameters, which, slots, GIBBS)):
-        users = slots[number : number + group_size(parameters, which, slots)]
-        value = part(parameters, which, users[0])
+    d, q = len(core.values), core.factors
+    which = VOLUME if has(core, VOLUME) else SHAPE
+    for number in range(count_groups(core, which, slots, GIBBS)):
+        users = slots[number : number + group_size(core, which, slots)]
+        value = part(core, which, users[0])
         if which == VOLUME:
-            of_prior, up = VOLUME_SHAPE, volume_rate(core.parameters) * value[0]
+            of_prior, up = VOLUME_SHAPE, volume_rate(core) * value[0]
         else:
             of_prior, up = 0.5 * d * core.shape_dof, 0.5 * wishart.trace(value, core.shape_rate, d)
         of_rows = down = 0.0
         for slot in users:
-            dof = part(parameters, DOF, slot)[0]
+            dof = part(core, DOF, slot)[0]
             of_rows += 0.5 * core.sizes[slot] * (dof + q)
             down += 0.5 * dof * core.gram[slot, 0, 0]
             for a in range(1, 1 + q):

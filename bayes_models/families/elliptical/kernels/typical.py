@@ -26,7 +26,7 @@ from inference.subroutines import subroutine
 @subroutine()
 def find_shape_rate(core: Core) -> None:
     """The rate of the shapes' Wishart prior is ν Σ βₐ qₐqₐ′, over directions q."""
-    d, typical, rate = len(core.values), part(core.parameters, TYPICAL_SHAPE, 0), core.shape_rate
+    d, typical, rate = len(core.values), part(core, TYPICAL_SHAPE, 0), core.shape_rate
     for entry in range(len(rate) if len(typical) else 0):
         if len(rate) == d:
             total = typical[min(entry, len(typical) - 1)]  # ordered shapes have one for all axes
@@ -52,16 +52,16 @@ def _next(
 
 @subroutine()
 def move_typical(core: Core, rng: np.random.Generator, slots: Ints) -> None:
-    d, parameters, bounds = len(core.values), core.parameters, core.bounds
+    d, bounds = len(core.values), core.bounds
     typical, groups = (
-        part(parameters, TYPICAL_SHAPE, 0),
-        count_groups(parameters, SHAPE, slots, GIBBS),
+        part(core, TYPICAL_SHAPE, 0),
+        count_groups(core, SHAPE, slots, GIBBS),
     )
     axes = d // max(len(typical), 1)  # how many share one β
     for a in range(len(typical)):
         precision = 0.0
         for number in range(groups):
-            root = part(parameters, SHAPE, slots[number])
+            root = part(core, SHAPE, slots[number])
             if len(root) == d:
                 precision += dot(root[a : a + axes], root[a:])
             for i in range(d if len(root) > d else 0):
@@ -71,13 +71,13 @@ def move_typical(core: Core, rng: np.random.Generator, slots: Ints) -> None:
             rng, typical[a], half * groups * axes, half * precision, bounds[0, a], bounds[1, a]
         )
     find_shape_rate(core)
-    if has(parameters, TYPICAL_VOLUME):
+    if has(core, TYPICAL_VOLUME):
         typical, groups = (
-            part(parameters, TYPICAL_VOLUME, 0),
-            count_groups(parameters, VOLUME, slots, GIBBS),
+            part(core, TYPICAL_VOLUME, 0),
+            count_groups(core, VOLUME, slots, GIBBS),
         )
         precision = 0.0
         for number in range(groups):
-            precision += part(parameters, VOLUME, slots[number])[0]
+            precision += part(core, VOLUME, slots[number])[0]
         shape, rate = VOLUME_SHAPE * groups, VOLUME_SHAPE * precision
         typical[0] = _next(rng, typical[0], shape, rate, bounds[0, -1], bounds[1, -1])

@@ -38,7 +38,8 @@ def predict(
         On the index of `new_data`. For a provider model: the ``mean`` of each row's expected
         outcome, its interval (``lower``, ``upper``), and whether it is at a ``new_provider``.
         For linear selection: the first three averaged over models, and a new observation's
-        interval (``predictive_lower``, ``predictive_upper``).
+        interval (``predictive_lower``, ``predictive_upper``). For probit selection: the first
+        three for the event's probability, and the ``class`` of least expected ``costs``.
 
     Examples
     --------

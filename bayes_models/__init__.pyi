@@ -29,3 +29,9 @@ from .likelihood import log_likelihood as log_likelihood
 from .mixtures.builder import mixture_model as mixture_model
 from .mixtures.clusters import Clusters as Clusters
 from .mixtures.clusters import clusters as clusters
+from .markov.builder import hidden_markov_model as hidden_markov_model
+from .markov.decoding import Decoding as Decoding
+from .markov.decoding import decode as decode
+from .markov.distribution import HiddenMarkov as HiddenMarkov
+from .markov.distribution import forward_log_likelihood as forward_log_likelihood
+from .markov.forecasting import forecast as forecast

@@ -35,19 +35,10 @@ NODES = np.stack([np.cos(_MIDPOINTS), np.sin(_MIDPOINTS) ** 2])
 
 # √(x + 8) exp(−x) I₀(x) is a smooth function of (x − 8) / (x + 8): one polynomial, good to 1e-13.
 _POLYNOMIAL = Chebyshev.interpolate(
-    lambda t: special.i0e(8 * (1 + t) / (1 - t)) * np.sqrt(16 / (1 - t)), 33
+    lambda t: special.i0e(8 * (1 + t) / (1 - t)) * np.sqrt(16 / (1 - t)), 35
 ).convert(kind=Polynomial)
-_EVEN, _ODD = (tuple(_POLYNOMIAL.coef[first::2][::-1].tolist()) for first in (0, 1))
-
-
-@kernel(inner=True, inline=True, reorder=True)
-def _squared_i0e(x: float) -> float:
-    inverse = 1.0 / (x + 8.0)
-    t, even, odd = (x - 8.0) * inverse, 0.0, 0.0
-    for order in range(len(_EVEN)):
-        even = even * (t * t) + _EVEN[order]
-        odd = odd * (t * t) + _ODD[order]
-    return (even + t * odd) ** 2 * inverse
+# Horner's rule runs over cubics: a loop over all the terms would be too long to vectorise.
+_CUBICS = _POLYNOMIAL.coef.reshape(-1, 4)[::-1].copy()
 
 
 @kernel(inner=True, reorder=True)
@@ -55,7 +46,13 @@ def log_i0_in_place(squares: Floats) -> None:
     """Replace each x² with log I₀(x)."""
     for i in range(len(squares)):
         x = math.sqrt(squares[i])
-        squares[i] = x + 0.5 * vector_log(_squared_i0e(x))
+        inverse = 1.0 / (x + 8.0)
+        t, series = (x - 8.0) * inverse, 0.0
+        square = t * t
+        for k in range(len(_CUBICS)):
+            low, high = _CUBICS[k, 0] + _CUBICS[k, 1] * t, _CUBICS[k, 2] + _CUBICS[k, 3] * t
+            series = series * (square * square) + low + high * square
+        squares[i] = x + 0.5 * vector_log(series * series * inverse)
 
 
 @kernel(inner=True, reorder=True)

@@ -1,0 +1,1 @@
+"""Hidden Markov models, on the families that mixtures use."""

@@ -17,7 +17,6 @@ from inference.decisions.actions import classify
 def predict_classes(
     data: SelectionData,
     draws: CoefficientDraws,
-    chains: int,
     new_data: pd.DataFrame,
     *,
     prob: float = 0.95,
@@ -35,7 +34,8 @@ def predict_classes(
         if loss is None:
             part["class"] = pd.Index(data.classes)[(part["mean"] > 0.5).to_numpy(int)]
         else:
-            both = np.stack([1 - chance, chance], axis=-1).reshape(len(eta), chains, -1, 2)
+            # End to end, chains that disagree show as autocorrelation.
+            both = np.stack([1 - chance, chance], axis=-1)[:, np.newaxis]
             labelled = xr.DataArray(
                 both, {"class": pd.Index(data.classes)}, ("row", "chain", "draw", "class")
             )

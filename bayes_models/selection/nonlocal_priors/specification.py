@@ -136,15 +136,11 @@ class NonlocalSpecification(SelectionSpecification):
         return pt.concatenate([sd * candidates, fixed])[position]
 
     def predict(
-        self, model: pm.Model, post: xr.DataTree | None, new_data: pd.DataFrame, **options: Any
+        self, model: pm.Model, post: Any, new_data: pd.DataFrame, **options: Any
     ) -> pd.DataFrame:
         if self.data.family == "gaussian":
             return super().predict(model, post, new_data, **options)
-        draws = self.coefficient_draws(model, post)
-        assert post is not None
-        return predict_classes(
-            self.data, draws, post["posterior"].sizes["chain"], new_data, **options
-        )
+        return predict_classes(self.data, self.coefficient_draws(model, post), new_data, **options)
 
     def replicates(self, post: xr.DataTree) -> Iterator[Replicates]:
         """For ``inference.predictive_loss``."""

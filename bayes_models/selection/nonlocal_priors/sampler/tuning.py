@@ -33,7 +33,7 @@ def retune(
     """`old` ran for `iterations`, of which `coef` holds the last draws."""
     (width, rows), candidates = design.columns.shape, int(selectable.sum())
     # Half of the proposals go to the terms that are in doubt, and half are blind.
-    doubt: Floats = selectable * np.minimum(inclusion, 0.25)
+    doubt = np.where(selectable, np.minimum(inclusion, 0.25), 0.0)
     copies = selectable + np.round(doubt * candidates / max(float(doubt.sum()), 1e-9))
 
     sizes = np.count_nonzero(coef, axis=1)
@@ -43,8 +43,9 @@ def retune(
     costs = np.array([100 + sizes.mean() * (20 + product) + (sizes**2).mean() / 2, 100 + 2 * rows])
     yields = rates[[COLLAPSED, DIRECT]] / costs * [1, 2 * design.probit]
     budgets = _BUDGET * (yields / yields.max()) ** 2
-    least = [min(4 * candidates, 40), 4]
-    moves = np.maximum(np.minimum(wanted / rates[[COLLAPSED, DIRECT]], budgets / costs), least)
+    moves = np.minimum(wanted / rates[[COLLAPSED, DIRECT]], budgets / costs)
+    # When every term has been proposed many times, few changes mean that few are in doubt.
+    moves = np.clip(moves, [min(4 * candidates, 40), 4], [10 * candidates, 20 * candidates])
 
     gram, linear, blocks = np.empty((0, 0)), np.empty(0), 0
     if design.probit and width <= max(rows, 300) and not (final and rates[-1] < 0.1):

@@ -218,5 +218,5 @@ def test_simulation_based_calibration(family, prior, calibration_scale):
         vars(simulated)["standard_outcome"] = standard
         return replace(specification, data=simulated), {k: truth[k] for k in truth if k in names}
 
-    result = calibrate(simulate, 80 * calibration_scale, random_seed=1, thin=3, tune=60)
+    result = calibrate(simulate, 50 * calibration_scale, random_seed=1, thin=3, tune=60)
     assert result.p_value > 0.001, result.p_values

@@ -167,6 +167,8 @@ def test_costs_move_the_threshold_and_allow_other_actions(diagnosis):
     np.testing.assert_allclose(
         found["expected_loss"], np.minimum(found["mean"], 2 - 2 * found["mean"])
     )
+    space = bm.model_space(model, post)
+    assert bm.predict(model, space, table, costs={"ill": 1, "well": 2}).equals(found)
     loss = pd.DataFrame({"ill": [0, 1, 0.3], "well": [1, 0, 0.3]}, ["treat", "wait", "refer"])
     found = bm.predict(model, post, table, costs=loss)
     assert ((found["class"] == "refer") == found["mean"].between(0.3, 0.7)).all()

@@ -27,8 +27,9 @@ def log_likelihood(
 ) -> xr.DataTree:
     """Return a copy of the draws with a ``log_likelihood`` group, ready for ``az.loo``.
 
-    A mixture gives one number for each row, with its component summed out. A model with no routine
-    of its own goes to ``pm.compute_log_likelihood``.
+    A mixture gives one number for each row, with its component summed out, but none for a row
+    that is wholly blank or has no weight. A model with no routine of its own goes to
+    ``pm.compute_log_likelihood``.
 
     Parameters
     ----------

@@ -15,7 +15,8 @@ from bayes_models.numerics.elementary import exp_into
 from bayes_models.numerics.logarithm import vector_log
 from bayes_models.numerics.positive import accepts
 from inference.arrays import Floats, Ints
-from inference.compiled import kernel
+from inference.references import refer_to
+from inference.subroutines import subroutine
 
 #: Of each coefficient. At the average covariates, π and ξ are then close to uniform.
 PRIOR_SD = 1.5
@@ -58,7 +59,7 @@ def new_state(
     )
 
 
-@kernel(inner=True, reorder=True)
+@subroutine(hot=True)
 def _evaluate(state: CubState, column: int, theta: Floats, size: int) -> None:
     """For the first cases: π, ξ, the rating's probability, and the part of it due to feeling."""
     lines, cases, trials = state.lines, state.cases, state.trials[column]
@@ -88,8 +89,9 @@ def _evaluate(state: CubState, column: int, theta: Floats, size: int) -> None:
         mass[i] = feeling[i] + guess / (trials + 1.0)
 
 
-@kernel(inner=True, reorder=True)
-def _log_density(state: CubState, slots: Ints, first: int, last: int, out: Floats) -> None:
+@subroutine(hot=True)
+def _log_density(whole: CubState, slots: Ints, first: int, last: int, out: Floats) -> None:
+    state = refer_to(whole)
     terms, cases = len(state.design), state.cases
     plain = terms == 2  # with no covariates, a case for each level is enough
     for term in range(0 if plain else terms):
@@ -111,7 +113,7 @@ def _log_density(state: CubState, slots: Ints, first: int, last: int, out: Float
                 out[j, i] += logs[places[i]] if plain else logs[i] * (places[i] >= 0)
 
 
-@kernel(inner=True)
+@subroutine()
 def _tally(state: CubState, column: int, rows: Ints, weights: Floats) -> None:
     """With no covariates, make a case of each level, once for all steps."""
     if len(state.design) == 2:
@@ -122,7 +124,7 @@ def _tally(state: CubState, column: int, rows: Ints, weights: Floats) -> None:
             counts[places[rows[e]]] += weights[e]  # blanks go to the far end
 
 
-@kernel(inner=True, reorder=True)
+@subroutine(hot=True)
 def _add_cases(state: CubState, column: int, size: int, at: int) -> float:
     """Add the first cases' scores and information to a point's. Returns their log-likelihood."""
     _evaluate(state, column, state.points[at], size)
@@ -148,7 +150,7 @@ def _add_cases(state: CubState, column: int, size: int, at: int) -> float:
     return total
 
 
-@kernel(inner=True)
+@subroutine()
 def _log_prior(theta: Floats) -> float:
     """Without 2π."""
     total = 0.0
@@ -157,7 +159,7 @@ def _log_prior(theta: Floats) -> float:
     return total
 
 
-@kernel(inner=True)
+@subroutine(hot=True)
 def _survey(state: CubState, column: int, rows: Ints, weights: Floats, at: int) -> float:
     """Fill in a point's step and factor, and return its log-posterior."""
     terms, theta, cases = len(state.design), state.points[at], state.cases
@@ -184,7 +186,7 @@ def _survey(state: CubState, column: int, rows: Ints, weights: Floats, at: int) 
     return total
 
 
-@kernel(inner=True)
+@subroutine()
 def _jump(state: CubState, rng: np.random.Generator, share: float, out: Floats) -> None:
     """Go a share of the step, with the noise that would keep the normal approximation invariant."""
     for a in range(len(out)):
@@ -194,7 +196,7 @@ def _jump(state: CubState, rng: np.random.Generator, share: float, out: Floats) 
         out[a] += state.points[_NOW, a] + share * state.steps[_NOW, a]
 
 
-@kernel(inner=True)
+@subroutine()
 def _log_jump(state: CubState, at: int, share: float, to: Floats) -> float:
     """The log-density of a jump from a point, without 2π or what depends on the share alone."""
     total = 0.0
@@ -208,7 +210,7 @@ def _log_jump(state: CubState, at: int, share: float, to: Floats) -> float:
     return total
 
 
-@kernel(inner=True)
+@subroutine()
 def _adopt(state: CubState) -> None:
     for a in range(len(state.design)):
         state.points[_NOW, a], state.steps[_NOW, a] = state.points[_NEXT, a], state.steps[_NEXT, a]
@@ -216,11 +218,12 @@ def _adopt(state: CubState) -> None:
             state.factors[_NOW, a, b] = state.factors[_NEXT, a, b]
 
 
-@kernel(inner=True)
+@subroutine()
 def _propose(
-    state: CubState, rng: np.random.Generator, slot: int, rows: Ints, weights: Floats, draw: bool
+    whole: CubState, rng: np.random.Generator, slot: int, rows: Ints, weights: Floats, draw: bool
 ) -> float:
     """The normal approximation, after scoring steps from zero that are halved if they go down."""
+    state = refer_to(whole)
     terms, log_ratio = len(state.design), 0.0
     for column in range(len(state.places)):
         theta = state.components[slot, column * terms :][:terms]
@@ -244,9 +247,10 @@ def _propose(
     return log_ratio
 
 
-@kernel(inner=True)
-def _update(state: CubState, rng: np.random.Generator, members: Members) -> None:
+@subroutine()
+def _update(whole: CubState, rng: np.random.Generator, members: Members) -> None:
     """Two Metropolis-Hastings jumps: a whole one, and a short one that works in the tails."""
+    state = refer_to(whole)
     terms = len(state.design)
     for j in range(len(members.slots)):
         first, last = members.edges[j], members.edges[j + 1]

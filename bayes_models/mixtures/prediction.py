@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayes_models.families.allocation import UNKNOWN
 from bayes_models.families.draws import draw_labels, mean_probabilities, row_blocks, weigh
 from bayes_models.imputation import Imputations
 from bayes_models.likelihood import MAX_CELLS, require_room
@@ -94,19 +95,24 @@ def predict_rows(
 
 
 def pointwise(rows: Rows, mixing: Mixing, posterior: xr.Dataset, expand: bool) -> xr.DataArray:
-    leading = {dim: posterior[dim] for dim in ("chain", "draw")}
+    """Rows that are no observation are left out: PSIS fails on a constant log-likelihood."""
+    informative = ~np.isnan(rows.joint.values).all(axis=1)
+    if rows.classes and mixing.bound != 1:
+        informative |= rows.known != UNKNOWN
+    kept = np.flatnonzero(informative & (rows.counts > 0))
     count = posterior.sizes["chain"] * posterior.sizes["draw"]
-    require_room(count, max(len(rows.joint), int(rows.counts.sum()) if expand else 0))
+    require_room(count, int(rows.counts[kept].sum()) if expand else len(kept))
     draws = packed(rows, parameter_draws(rows, mixing, posterior, relabel=False))
-    logs = np.empty((count, len(rows.joint)))
+    rows = rows.take(kept) if len(kept) < len(rows.joint) else rows
+    logs = np.empty((count, len(kept)))
     for block in weigh(rows.joint, draws, rows.known):
         logs[block.draws, block.rows] = block.log_density
     if expand:
         logs = np.repeat(logs, rows.counts.astype(np.int64), axis=1)
     else:
         logs *= rows.counts
-    dim = "copy" if expand else "row"
-    coords = leading | {dim: np.arange(logs.shape[1])}
+    coords = {dim: posterior[dim] for dim in ("chain", "draw")}
+    coords |= {"copy": np.arange(logs.shape[1])} if expand else {"row": kept}
     return xr.DataArray(logs.reshape(posterior.sizes["chain"], -1, logs.shape[1]), coords)
 
 

@@ -122,10 +122,12 @@ class Chain:
         self._linked.write(components, position.shared)
 
     def go_to(self, position: Position) -> None:
-        """The next sweep allocates all rows afresh."""
+        """The next sweep allocates all rows afresh, and no occupied slot sits it out."""
         if len(position.sizes) > self.slots:
             self._make_room(len(position.sizes))
-        self._load(position)
+        shares = np.log(np.maximum(position.sizes, 1) / position.sizes.sum())
+        log_weights = np.where(position.sizes > 0, shares, position.log_weights)
+        self._load(position._replace(log_weights=log_weights))
         self._restart(position.concentration)
 
     def go_to_labels(self, labels: Ints, rng: np.random.Generator) -> None:

@@ -9,16 +9,16 @@ from bayes_models.mixtures.sampler.state import SPARE, Problem, State
 from bayes_models.numerics.binomial import binomial
 from bayes_models.numerics.logarithm import vector_log
 from inference.arrays import Floats
-from inference.compiled import kernel
+from inference.subroutines import subroutine
 
 
-@kernel(inner=True)
+@subroutine()
 def draw_from_prior(state: State, rng: np.random.Generator, slot: int) -> None:
     members = state.members
     linked.propose(state.table, rng, slot, members.rows[:0], members.weights[:0], np.bool_(True))
 
 
-@kernel(inner=True)
+@subroutine(hot=True)
 def allocate(problem: Problem, state: State, rng: np.random.Generator) -> float:
     """Returns the log-likelihood, without constants.
 
@@ -79,7 +79,7 @@ def allocate(problem: Problem, state: State, rng: np.random.Generator) -> float:
     return log_likelihood
 
 
-@kernel(inner=True, reorder=True)
+@subroutine(hot=True)
 def _log_likelihood(problem: Problem, first: int, last: int, peak: Floats, total: Floats) -> float:
     counts, result = problem.counts[first:last], 0.0
     for i in range(0 if problem.plain else len(counts)):
@@ -94,7 +94,7 @@ def _log_likelihood(problem: Problem, first: int, last: int, peak: Floats, total
     return result
 
 
-@kernel(inner=True)
+@subroutine()
 def _add_up(odds: Floats, total: Floats) -> None:
     for i in range(len(total)):
         total[i] = 0.0
@@ -102,7 +102,7 @@ def _add_up(odds: Floats, total: Floats) -> None:
             total[i] += odds[j, i]
 
 
-@kernel(inner=True)
+@subroutine(hot=True)
 def _choose(state: State, rng: np.random.Generator, count: int, size: int) -> None:
     """One slot for each row of the block, by inversion without branches."""
     odds, left, labels = state.block.odds, state.block.uniform[:size], state.labels
@@ -118,7 +118,7 @@ def _choose(state: State, rng: np.random.Generator, count: int, size: int) -> No
             labels[i] = slot if left[i] > 0.0 else labels[i]
 
 
-@kernel(inner=True)
+@subroutine(hot=True)
 def _append(
     state: State, rng: np.random.Generator, count: int, first: int, last: int, done: int
 ) -> int:
@@ -142,7 +142,7 @@ def _append(
     return done
 
 
-@kernel(inner=True)
+@subroutine(hot=True)
 def _tally(problem: Problem, state: State, count: int) -> None:
     slots = state.entries.slots[: state.scalars[0].entries]
     for slot in range(len(state.sizes)):
@@ -156,7 +156,7 @@ def _tally(problem: Problem, state: State, count: int) -> None:
         state.sizes[slots[e]] += state.entries.copies[e]
 
 
-@kernel(inner=True)
+@subroutine(hot=True)
 def group(problem: Problem, state: State) -> Members:
     """The occupied slots and their rows."""
     entries, members, cursors = state.entries, state.members, state.cursors

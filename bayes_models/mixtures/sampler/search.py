@@ -13,7 +13,7 @@ from bayes_models.families.draws import ComponentDraws, mean_probabilities
 from bayes_models.families.starts import Guesses, sample_rows
 from bayes_models.mixtures.data import Mixing, Rows
 from bayes_models.mixtures.sampler.chain import Chain, Position
-from inference.arrays import Floats, Ints
+from inference.arrays import Ints
 
 #: The sweeps of each round; a third of the candidates go on to the next.
 _ROUNDS = (24, 40, 60)
@@ -53,8 +53,7 @@ def find_start(rows: Rows, mixing: Mixing, rng: np.random.Generator) -> Position
         candidates.sort(key=_score, reverse=True)
         best = candidates[: -(-len(candidates) // 3)]
         candidates = [search.from_position(each.position, sweeps) for each in best]
-    best = search.mend(max(candidates, key=_score))
-    return max(best, search.refit(best), key=_score).position
+    return search.mend(max(candidates, key=_score)).position
 
 
 def _score(candidate: Candidate) -> float:
@@ -131,21 +130,13 @@ class _Search:
             best, failures = (found, 0) if found.score > best.score + 5 else (best, failures + 1)
         return best
 
-    def refit(self, best: Candidate) -> Candidate:
-        """The same clusters with new parameters, for one that was stretched to reach a far row."""
-        return self.from_labels(self._membership(best.position).argmax(axis=0))
-
-    def _membership(self, position: Position) -> Floats:
-        weights = np.exp(position.log_weights) * (position.sizes > 0)
-        draw = ComponentDraws(*(x[np.newaxis] for x in (weights, *position[2:4])))
-        return mean_probabilities(self.rows.joint, draw, self.rows.known)
-
     def _least_useful(self, position: Position) -> Ints:
         """Occupied slots other than classes, by the likelihood that would be lost without them."""
         weights = np.exp(position.log_weights) * (position.sizes > 0)
         if np.count_nonzero(weights) < 2:
             return np.zeros(0, np.int64)
-        others = np.maximum(1 - self._membership(position), 1e-12)
+        draw = ComponentDraws(*(x[np.newaxis] for x in (weights, *position[2:4])))
+        others = np.maximum(1 - mean_probabilities(self.rows.joint, draw), 1e-12)
         loss = -np.log(others / np.maximum(1 - weights, 1e-12)[:, np.newaxis]) @ self.rows.counts
         order = np.argsort(loss)
         return order[(weights[order] > 0) & (order >= self.rows.classes)]

@@ -15,7 +15,7 @@ from bayes_models.families.contract import BLOCK
 from bayes_models.mixtures.sampler.state import SPARE, Pair, Problem, State
 from bayes_models.mixtures.sampler.weights import log_cluster_prior
 from bayes_models.numerics.binomial import binomial
-from inference.compiled import kernel
+from inference.subroutines import subroutine
 
 # Lines of `Pair.copies`: all copies of each row; those that must stay on each side; those on each
 # side now; and those on each side in the launch.
@@ -26,7 +26,7 @@ _LAUNCH_ROWS = 1024
 _DRAW = np.bool_(True)
 
 
-@kernel(inner=True)
+@subroutine()
 def split_or_merge(problem: Problem, state: State, pair: Pair, rng: np.random.Generator) -> None:
     spare, occupied, empty = len(state.sizes) - SPARE, 0, -1
     for slot in range(spare - 1, -1, -1):
@@ -67,7 +67,7 @@ def split_or_merge(problem: Problem, state: State, pair: Pair, rng: np.random.Ge
         _commit(problem, state, pair, size, _ALL, a, spare + 2)
 
 
-@kernel(inner=True)
+@subroutine()
 def _gather(problem: Problem, state: State, pair: Pair, a: int, b: int) -> int:
     """List the rows of both slots, and return how many there are."""
     entries, dense, copies, size = state.entries, pair.dense, pair.copies, 0
@@ -86,7 +86,7 @@ def _gather(problem: Problem, state: State, pair: Pair, a: int, b: int) -> int:
     return size
 
 
-@kernel(inner=True, reorder=True)
+@subroutine(hot=True)
 def _sum(pair: Pair, size: int, line: int) -> float:
     total = 0.0
     for i in range(size):
@@ -94,7 +94,7 @@ def _sum(pair: Pair, size: int, line: int) -> float:
     return total
 
 
-@kernel(inner=True)
+@subroutine()
 def _anchor(pair: Pair, rng: np.random.Generator, size: int, line: int, fixed: int) -> bool:
     """Fix one of a side's free copies, chosen uniformly. False if it has none."""
     taken = _FIXED + line - _NOW
@@ -107,7 +107,7 @@ def _anchor(pair: Pair, rng: np.random.Generator, size: int, line: int, fixed: i
     return False
 
 
-@kernel(inner=True)
+@subroutine()
 def _log_odds(
     problem: Problem, state: State, pair: Pair, size: int, line: int, whole: int
 ) -> float:
@@ -126,7 +126,7 @@ def _log_odds(
     )
 
 
-@kernel(inner=True)
+@subroutine()
 def _select(pair: Pair, size: int, line: int) -> int:
     count = 0
     for i in range(size):
@@ -135,7 +135,7 @@ def _select(pair: Pair, size: int, line: int) -> int:
     return count
 
 
-@kernel(inner=True)
+@subroutine(hot=True)
 def _evaluate(state: State, slot: int, slots: int, row: int) -> int:
     """Log-densities of the row's block under consecutive slots. Returns the block's first row."""
     first, logs = row - row % BLOCK, state.block.logs
@@ -148,7 +148,7 @@ def _evaluate(state: State, slot: int, slots: int, row: int) -> int:
     return first
 
 
-@kernel(inner=True)
+@subroutine()
 def _evidence(
     state: State, pair: Pair, rng: np.random.Generator, size: int, line: int, slot: int, draw: bool
 ) -> float:
@@ -163,7 +163,7 @@ def _evidence(
     return total
 
 
-@kernel(inner=True)
+@subroutine()
 def _launch(state: State, pair: Pair, rng: np.random.Generator, size: int, line: int) -> float:
     """The log-probability of the division in `line`, which is drawn if it is the trial one.
 
@@ -190,7 +190,7 @@ def _launch(state: State, pair: Pair, rng: np.random.Generator, size: int, line:
     return log_q
 
 
-@kernel(inner=True)
+@subroutine()
 def _divide(
     state: State, pair: Pair, rng: np.random.Generator, size: int, line: int, odds: float,
     mask: int, scored: bool,
@@ -222,7 +222,7 @@ def _divide(
     return log_q
 
 
-@kernel(inner=True)
+@subroutine()
 def _commit(
     problem: Problem, state: State, pair: Pair, size: int, line: int, slot: int, source: int
 ) -> None:

@@ -10,6 +10,8 @@ from bayes_models.mixtures.sampler.split_merge import split_or_merge
 from bayes_models.mixtures.sampler.state import SPARE, Pair, Problem, Record, State
 from bayes_models.mixtures.sampler.weights import break_sticks, draw_weights, update_concentration
 from inference.compiled import kernel
+from inference.references import refer_to
+from inference.subroutines import subroutine
 
 
 @kernel()
@@ -26,6 +28,14 @@ def run(
 
     It returns False if a Dirichlet process needs more slots, and then resumes where it stopped.
     """
+    return _run(refer_to(problem), refer_to(state), refer_to(pair), record, rng, until, moves)
+
+
+@subroutine(inline=True)
+def _run(
+    problem: Problem, state: State, pair: Pair, record: Record, rng: np.random.Generator,
+    until: int, moves: float,
+) -> bool:  # fmt: skip
     scalars = state.scalars[0]
     while scalars.clock < until:
         if problem.bound == 0 and not break_sticks(problem, state, rng, int(moves) + 2):
@@ -44,7 +54,7 @@ def run(
     return True
 
 
-@kernel(inner=True)
+@subroutine()
 def _keep(
     problem: Problem, state: State, record: Record, rng: np.random.Generator, log_likelihood: float
 ) -> None:

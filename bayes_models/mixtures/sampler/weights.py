@@ -6,10 +6,10 @@ import numpy as np
 
 from bayes_models.mixtures.sampler.state import SPARE, Problem, State
 from bayes_models.numerics.positive import accepts, log_density, log_step
-from inference.compiled import kernel
+from inference.subroutines import subroutine
 
 
-@kernel(inner=True)
+@subroutine()
 def log_cluster_prior(problem: Problem, concentration: float, size: float) -> float:
     """One cluster's factor in the prior of a partition."""
     if problem.bound == 0:
@@ -18,7 +18,7 @@ def log_cluster_prior(problem: Problem, concentration: float, size: float) -> fl
     return math.lgamma(size + each) - math.lgamma(each)
 
 
-@kernel(inner=True)
+@subroutine()
 def _log_posterior(problem: Problem, state: State, concentration: float) -> float:
     """Of the log of the concentration, with the weights integrated out."""
     total = log_density(problem.concentration, concentration) + math.log(concentration)
@@ -28,7 +28,7 @@ def _log_posterior(problem: Problem, state: State, concentration: float) -> floa
     return total + math.lgamma(concentration) - math.lgamma(concentration + problem.total)
 
 
-@kernel(inner=True)
+@subroutine()
 def update_concentration(
     problem: Problem, state: State, rng: np.random.Generator, count: int
 ) -> None:
@@ -42,7 +42,7 @@ def update_concentration(
                 scalars.concentration, current = value, proposed
 
 
-@kernel(inner=True)
+@subroutine()
 def draw_weights(problem: Problem, state: State, rng: np.random.Generator) -> None:
     """In logs, since the weight of an empty component of a sparse mixture underflows."""
     scalars, logs = state.scalars[0], state.log_weights
@@ -60,7 +60,7 @@ def draw_weights(problem: Problem, state: State, rng: np.random.Generator) -> No
     scalars.unbroken, scalars.dust = rest / total, 0.0
 
 
-@kernel(inner=True)
+@subroutine()
 def break_sticks(problem: Problem, state: State, rng: np.random.Generator, wanted: int) -> bool:
     """Give a slot to each new atom of a Dirichlet process that is above the least weight.
 

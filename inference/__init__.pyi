@@ -21,3 +21,5 @@ from .decisions.actions import bayes_actions as bayes_actions
 from .decisions.actions import classify as classify
 from .pooling import pool as pool
 from .sampling.completion import complete as complete
+from .comparison.evidence.result import Evidence as Evidence
+from .comparison.evidence.route import evidence as evidence

@@ -1,0 +1,1 @@
+"""Marginal likelihoods, with their errors and a verdict, and the odds that follow from them."""

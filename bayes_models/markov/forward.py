@@ -16,6 +16,7 @@ from bayes_models.markov.unrolled import MAX_STATES
 from bayes_models.numerics.elementary import exp_into
 from inference.arrays import Floats, Ints
 from inference.compiled import kernel, source_digest
+from inference.subroutines import subroutine
 
 #: Caps the derivative by an entry that is zero, since PyTensor goes on to multiply it by zero.
 _LOG_STEEPEST = 700.0
@@ -99,7 +100,7 @@ def forward(
     return value, smoothed, gradient
 
 
-@kernel(inner=True, allocates=True)
+@subroutine(hot=True, allocates=True)
 def _scaled(
     matrices: Floats, kinds: Ints, log_density: Floats, smoothed: Floats, gradient: Floats
 ) -> float:
@@ -127,7 +128,7 @@ def _scaled(
     return value + math.log(total)
 
 
-@kernel(inner=True)
+@subroutine()
 def _log_dot(logs: Floats, others: Floats) -> float:
     peak, total = -math.inf, 0.0
     for i in range(len(logs)):
@@ -140,7 +141,7 @@ def _log_dot(logs: Floats, others: Floats) -> float:
     return peak + math.log(total)
 
 
-@kernel(inner=True, allocates=True)
+@subroutine(allocates=True)
 def _in_logs(
     matrices: Floats, kinds: Ints, log_density: Floats, smoothed: Floats, gradient: Floats
 ) -> float:

@@ -21,6 +21,7 @@ from bayes_models.markov.moves import (
 from bayes_models.markov.transitions import Links, Transitions, new_transitions, set_matrices
 from inference.arrays import Floats, Ints
 from inference.compiled import kernel
+from inference.subroutines import subroutine
 
 #: With more gaps and stationary starts than this, `draw_rows` alone may seldom be accepted.
 _FEW_GAPS, _SMALL_SHARE = 3, 0.05
@@ -94,7 +95,7 @@ def _count_path(kinds: Ints, path: Path) -> None:
     group_rows(labels, path.members)
 
 
-@kernel(inner=True)
+@subroutine(hot=True)
 def _clear(counts: Ints) -> None:
     for i in range(counts.size):
         counts.flat[i] = 0

@@ -19,6 +19,7 @@ from bayes_models.families.allocation import fill_uniform
 from bayes_models.markov.unrolled import local_vector, unrolled
 from inference.arrays import Floats, Ints
 from inference.compiled import kernel
+from inference.subroutines import subroutine
 
 SMALLEST = 1e-80
 _RESCALE_BELOW = 1e-30
@@ -175,7 +176,7 @@ def sample_path(
     counts[kinds[0], 0, labels[0]] += 1
 
 
-@kernel(inner=True)
+@subroutine()
 def _pick(weights: Floats, uniform: float) -> int:
     """An index with probability in proportion to its weight."""
     left, chosen = 0.0, 0

@@ -8,34 +8,42 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayes_models.families.contract import BLOCK
 from bayes_models.markov.powers import pull_back
 from bayes_models.markov.transitions import (
     COEF_SD,
     FREE_START,
     Transitions,
     raise_kind,
-    set_base_row,
+    weigh_moves,
 )
 from bayes_models.numerics.cholesky import factorise, solve_lower, solve_upper
+from bayes_models.numerics.logarithm import vector_log
 from inference.arrays import Floats, Ints
-from inference.compiled import kernel
+from inference.subroutines import subroutine
 
 
 class Trajectory(NamedTuple):
-    """Scratch for `hamiltonian_step`. All but `mass` are shaped as the weights."""
+    """Scratch for `hamiltonian_step`. The first four are shaped as the weights."""
 
     origin: Floats
     momentum: Floats
     gradient: Floats
+    events: Floats  # the design, summed over the single steps from i to j
     mass: Floats  # a Cholesky factor for each pair of states
+    departures: Floats  # the design of single steps, with their number in place of the ones
+    edges: Ints  # where the departures from each state begin
 
 
 def new_trajectory(chain: Transitions) -> Trajectory:
-    shape = chain.weights.shape
-    return Trajectory(*np.zeros((3, *shape)), np.zeros((*shape, shape[-1])))
+    states, _, terms = shape = chain.weights.shape
+    origin, momentum, gradient, events = np.zeros((4, *shape))
+    departures = np.zeros((terms, min(len(chain.kinds), states * len(chain.powers))))
+    mass, edges = np.zeros((*shape, terms)), np.zeros(states + 1, np.int64)
+    return Trajectory(origin, momentum, gradient, events, mass, departures, edges)
 
 
-@kernel(inner=True)
+@subroutine()
 def draw_initial(chain: Transitions, rng: np.random.Generator, counts: Ints) -> None:
     """From its Dirichlet posterior. A free start is always the first kind."""
     initial, total = chain.initial, 0.0
@@ -49,7 +57,7 @@ def draw_initial(chain: Transitions, rng: np.random.Generator, counts: Ints) -> 
         initial[j] /= total
 
 
-@kernel(inner=True)
+@subroutine()
 def draw_rows(
     chain: Transitions, rng: np.random.Generator, counts: Ints, prior: Floats, kept: Floats
 ) -> None:
@@ -72,7 +80,7 @@ def draw_rows(
                 weights[i, j, 0] = kept[j]
 
 
-@kernel(inner=True)
+@subroutine()
 def _score_gaps(chain: Transitions, counts: Ints) -> float:
     score, states = 0.0, len(chain.weights)
     for kind in range(len(chain.powers)):
@@ -84,7 +92,7 @@ def _score_gaps(chain: Transitions, counts: Ints) -> float:
     return score
 
 
-@kernel(inner=True)
+@subroutine()
 def hamiltonian_step(
     chain: Transitions,
     rng: np.random.Generator,
@@ -100,7 +108,7 @@ def hamiltonian_step(
     """
     weights, states, terms = chain.weights, len(chain.weights), chain.weights.shape[2]
     _redraw_levels(chain, rng, prior)
-    _set_mass(chain, counts, prior, path.mass)
+    _gather(chain, counts, prior, path)
     energy = 0.0
     for i in range(states):
         for j in range(states):
@@ -113,7 +121,7 @@ def hamiltonian_step(
     size *= 1.0 - rng.random() ** 3  # now and then far shorter, in case the mass is too light
     first = last = 0.0
     for leap in range(leaps + 1):
-        last = _log_posterior(chain, counts, prior, path.gradient)
+        last = _log_posterior(chain, counts, prior, path)
         first = first if leap else last
         kick = size if 0 < leap < leaps else 0.5 * size
         for i in range(states):
@@ -133,7 +141,7 @@ def hamiltonian_step(
                     weights[i, j, term] = path.origin[i, j, term]
 
 
-@kernel(inner=True)
+@subroutine()
 def _redraw_levels(chain: Transitions, rng: np.random.Generator, prior: Floats) -> None:
     """What a row's weights have in common does not touch the likelihood: draw it from the prior."""
     weights, states = chain.weights, len(chain.weights)
@@ -151,72 +159,86 @@ def _redraw_levels(chain: Transitions, rng: np.random.Generator, prior: Floats) 
                 weights[i, j, term] += shift
 
 
-@kernel(inner=True)
-def _set_mass(chain: Transitions, counts: Ints, prior: Floats, mass: Floats) -> None:
-    states, terms, design = len(prior), mass.shape[2], chain.design
+@subroutine(hot=True)
+def _gather(chain: Transitions, counts: Ints, prior: Floats, path: Trajectory) -> None:
+    """Set the mass, and what `_log_posterior` needs to know of the single steps."""
+    states, terms, design, mass = len(prior), len(chain.design), chain.design, path.mass
+    listed = 0
     for i in range(states):
         for j in range(states):
             for a in range(terms):
                 for b in range(a):
                     mass[i, j, a, b] = 0.0
                 mass[i, j, a, a] = 0.5 + (1.0 + COEF_SD**-2 if a else prior[i, j])
-    for kind in range(len(counts)):
-        for i in range(states if chain.powers[kind] != FREE_START else 0):
+                path.events[i, j, a] = 0.0
+        for kind in range(len(counts)):
+            leaving, power = 0, chain.powers[kind]
+            for j in range(states):
+                leaving += counts[kind, i, j]
+            if leaving == 0 or power == FREE_START:
+                continue
             for j in range(states):
                 for a in range(terms if counts[kind, i, j] else 0):
+                    moment = counts[kind, i, j] * design[a, kind]
+                    path.events[i, j, a] += moment if power == 1 else 0.0
                     for b in range(a + 1):
-                        mass[i, j, a, b] += counts[kind, i, j] * design[kind, a] * design[kind, b]
-    for i in range(states):
+                        mass[i, j, a, b] += moment * design[b, kind]
+            if power == 1:
+                for a in range(terms):
+                    path.departures[a, listed] = design[a, kind] if a else leaving
+                listed += 1
+        path.edges[i + 1] = listed
         for j in range(states):
             factorise(mass[i, j])
 
 
-@kernel(inner=True)
-def _log_posterior(chain: Transitions, counts: Ints, prior: Floats, gradient: Floats) -> float:
-    weights, states, terms = chain.weights, len(prior), chain.weights.shape[2]
-    values, slopes, score = chain.products.values, chain.products.gradients, 0.0
-    for i in range(states):
-        for j in range(states):
-            gamma = math.exp(weights[i, j, 0])
-            score += prior[i, j] * weights[i, j, 0] - gamma
-            gradient[i, j, 0] = prior[i, j] - gamma
-            for term in range(1, terms):
-                gradient[i, j, term] = -weights[i, j, term] / COEF_SD**2
-                score += 0.5 * gradient[i, j, term] * weights[i, j, term]
+@subroutine(hot=True)
+def _log_posterior(chain: Transitions, counts: Ints, prior: Floats, path: Trajectory) -> float:
+    """Its gradient is left in `path`."""
+    weights, block, gradient, score = chain.weights, chain.block, path.gradient, 0.0
+    for i in range(len(prior)):
+        for j in range(len(prior)):
+            for term in range(weights.shape[2]):
+                weight, slope = weights[i, j, term], path.events[i, j, term]
+                if term:
+                    score += weight * (slope - 0.5 * weight / COEF_SD**2)
+                    gradient[i, j, term] = slope - weight / COEF_SD**2
+                else:
+                    score += weight * (slope + prior[i, j]) - math.exp(weight)
+                    gradient[i, j, 0] = slope + prior[i, j] - math.exp(weight)
+        for first in range(path.edges[i], path.edges[i + 1], BLOCK):
+            size, leaving = min(BLOCK, path.edges[i + 1] - first), path.departures[0, first:]
+            weigh_moves(weights[i], path.departures, first, size, block)
+            for n in range(size):
+                score -= leaving[n] * (block.peak[n] + vector_log(block.total[n]))
+                block.total[n] = leaving[n] / block.total[n]
+            for j in range(len(prior)):
+                for term in range(weights.shape[2]):
+                    covariate, odds, expected = path.departures[term, first:], block.odds[j], 0.0
+                    for n in range(size):
+                        expected += odds[n] * block.total[n] * (covariate[n] if term else 1.0)
+                    gradient[i, j, term] -= expected
     for kind in range(len(counts)):
         if chain.powers[kind] > 1:
-            score += _score_gap(chain, counts[kind], kind)
-        for i in range(states if chain.powers[kind] != FREE_START else 0):
-            # slopes[0] becomes the derivatives by the logs of the one-step probabilities.
-            total = 0.0
-            for j in range(states):
-                if chain.powers[kind] == 1:
-                    slopes[0, i, j] = counts[kind, i, j]
-                total += slopes[0, i, j]
-            if chain.powers[kind] == 1:
-                if total == 0.0:
-                    continue
-                set_base_row(chain, kind, i)
-                for j in range(states):
-                    if counts[kind, i, j]:
-                        score += counts[kind, i, j] * math.log(values[0, i, j])
-            for j in range(states):
-                residual = slopes[0, i, j] - total * values[0, i, j]
-                for term in range(terms):
-                    gradient[i, j, term] += residual * chain.design[kind, term]
+            score += _add_gap(chain, counts[kind], kind, gradient)
     return score
 
 
-@kernel(inner=True)
-def _score_gap(chain: Transitions, counts: Ints, kind: int) -> float:
+@subroutine()
+def _add_gap(chain: Transitions, counts: Ints, kind: int, gradient: Floats) -> float:
     values, slopes, score = chain.products.values, chain.products.gradients, 0.0
-    depth = raise_kind(chain, kind)
-    for i in range(len(counts)):
-        for j in range(len(counts)):
+    depth, states = raise_kind(chain, kind), len(counts)
+    for i in range(states):
+        for j in range(states):
             slopes[depth, i, j] = counts[i, j] / values[depth, i, j]
             score += counts[i, j] * math.log(values[depth, i, j]) if counts[i, j] else 0.0
     pull_back(chain.products, depth)
-    for i in range(len(counts)):
-        for j in range(len(counts)):
-            slopes[0, i, j] *= values[0, i, j]
+    for i in range(states):
+        mean = 0.0
+        for j in range(states):
+            mean += slopes[0, i, j] * values[0, i, j]
+        for j in range(states):
+            for term in range(len(chain.design)):
+                by_logit = values[0, i, j] * (slopes[0, i, j] - mean)
+                gradient[i, j, term] += by_logit * chain.design[term, kind]
     return score

@@ -10,6 +10,7 @@ import numpy as np
 
 from inference.arrays import Floats, Ints
 from inference.compiled import kernel
+from inference.subroutines import subroutine
 
 #: After this many steps every row is the stationary distribution.
 FOREVER = 2**62
@@ -24,13 +25,13 @@ class Products(NamedTuple):
     gradients: Floats
 
 
-@kernel(inner=True, allocates=True)
+@subroutine(allocates=True)
 def new_products(states: int) -> Products:
     shape = (_MOST_PRODUCTS + 1, states, states)
     return Products(np.zeros(shape), np.zeros(_MOST_PRODUCTS, np.int64), np.zeros(shape))
 
 
-@kernel(inner=True)
+@subroutine()
 def raise_base(products: Products, power: int) -> int:
     """Raise the base to a power from 1 up. Returns where in `values` the result stands."""
     depth, bit = 0, 0
@@ -46,7 +47,7 @@ def raise_base(products: Products, power: int) -> int:
     return depth
 
 
-@kernel(inner=True)
+@subroutine(hot=True)
 def _multiply(values: Floats, depth: int, factor: int) -> bool:
     """Returns whether the rows now agree, so that further products would change nothing."""
     states, settled = values.shape[1], True
@@ -64,7 +65,7 @@ def _multiply(values: Floats, depth: int, factor: int) -> bool:
     return settled
 
 
-@kernel(inner=True)
+@subroutine()
 def pull_back(products: Products, depth: int) -> None:
     """From the gradient by the power, in ``gradients[depth]``, to that by the base, in ``[0]``."""
     values, gradients, states = products.values, products.gradients, products.values.shape[1]
@@ -85,7 +86,7 @@ def pull_back(products: Products, depth: int) -> None:
                     gradients[factor, k, j] += slope * values[level - 1, i, k]
 
 
-@kernel(inner=True)
+@subroutine()
 def copy_matrix(source: Floats, target: Floats) -> None:
     for i in range(len(source)):
         for j in range(len(source)):

@@ -7,7 +7,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from inference.compiled import kernel
+from inference.subroutines import subroutine
 
 #: The length of a `local_vector`.
 MAX_STATES = 100
@@ -30,7 +30,7 @@ def local_vector(_: Any) -> Any:
 
 def unrolled[F: Callable[..., Any]](function: F) -> F:
     """Make an inner kernel whose first argument, the number of states, is a constant if small."""
-    body = kernel(inner=True, inline=True, reorder=True)(function)
+    body = subroutine(inline=True)(function)
 
     def choose(states: int, *arguments: Any) -> Any:
         if states == 2:
@@ -42,4 +42,4 @@ def unrolled[F: Callable[..., Any]](function: F) -> F:
         return body(states, *arguments)
 
     choose.__qualname__ = f"unrolled_{function.__name__}"
-    return cast(F, kernel(inner=True)(choose))
+    return cast(F, subroutine(hot=True)(choose))

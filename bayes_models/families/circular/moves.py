@@ -23,7 +23,7 @@ from bayes_models.families.circular.state import (
 from bayes_models.families.contract import Members
 from bayes_models.numerics.cholesky import factorise, solve_upper
 from inference.arrays import Floats, Ints
-from inference.compiled import kernel
+from inference.subroutines import subroutine
 
 # What a move does along its heading: shift the directions, shift κ and λ, or scale 1 + κ and λ.
 _TURN, _SHIFT, _SCALE = range(3)
@@ -34,7 +34,7 @@ _SPAN = 8.0
 _FEWEST_SURVEYED, _MOST_SURVEYED = 20, 128
 
 
-@kernel(inner=True)
+@subroutine()
 def update(state: CircularState, rng: np.random.Generator, members: Members) -> None:
     for j in range(len(members.slots)):
         first, last = members.edges[j], members.edges[j + 1]
@@ -64,7 +64,7 @@ def update(state: CircularState, rng: np.random.Generator, members: Members) -> 
             point[DIRECTION + angle] %= 2 * math.pi
 
 
-@kernel(inner=True)
+@subroutine()
 def _aim(state: CircularState, point: Floats, move: int, lead: int, whitened: bool) -> int:
     """Set the heading, whose length is the slice's interval. It must not depend on what moves."""
     heading, sums, other = state.vectors[_HEADING], state.sums, 1 - lead
@@ -100,12 +100,12 @@ def _aim(state: CircularState, point: Floats, move: int, lead: int, whitened: bo
     return _SCALE
 
 
-@kernel(inner=True)
+@subroutine()
 def _turn(rows: float, concentration: float) -> float:
     return min(2 * math.pi, _SPAN / math.sqrt(rows * concentration**2 / (2 + concentration)))
 
 
-@kernel(inner=True)
+@subroutine()
 def _slice(
     state: CircularState, rng: np.random.Generator, slot: int, kind: int, score: float
 ) -> float:
@@ -134,7 +134,7 @@ def _slice(
     return score
 
 
-@kernel(inner=True)
+@subroutine()
 def _flip(state: CircularState, rng: np.random.Generator, slot: int, score: float) -> float:
     """Where an angle's κ is near 0, turning it by π and negating λ gives a second mode."""
     point, trial, which = state.components[slot], state.vectors[_TRIAL], 1 + int(3 * rng.random())
@@ -151,7 +151,7 @@ def _flip(state: CircularState, rng: np.random.Generator, slot: int, score: floa
     return found
 
 
-@kernel(inner=True)
+@subroutine()
 def _whiten(state: CircularState, point: Floats, rows: Ints, weights: Floats, lead: int) -> bool:
     """Factorise the covariance of (cos a, cos b, sin a sin b), which is the information on (κ, λ).
 
@@ -188,7 +188,7 @@ def _whiten(state: CircularState, point: Floats, rows: Ints, weights: Floats, le
     return factorise(matrix)
 
 
-@kernel(inner=True)
+@subroutine()
 def propose(
     state: CircularState,
     rng: np.random.Generator,
@@ -201,7 +201,7 @@ def propose(
     return _from_statistics(state, rng, slot, draw)
 
 
-@kernel(inner=True)
+@subroutine()
 def _from_statistics(
     state: CircularState, rng: np.random.Generator, slot: int, draw: bool
 ) -> float:

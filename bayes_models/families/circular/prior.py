@@ -12,7 +12,7 @@ import numpy as np
 
 from bayes_models.families.circular.state import CONCENTRATION, LINK, CircularState
 from inference.arrays import Floats
-from inference.compiled import kernel
+from inference.subroutines import subroutine
 
 #: A standard deviation of 0.06 degrees.
 GREATEST_CONCENTRATION = 1e6
@@ -35,20 +35,20 @@ def find_ceilings(radians: Floats, weights: Floats) -> Floats:
     return np.append(ceilings, 2 * math.sqrt(ceilings.prod()))
 
 
-@kernel(inner=True)
+@subroutine()
 def link_from(standard: Any, first: Any, second: Any, ceiling: float) -> Any:
     """λ from z. It serves numbers, arrays and PyTensor variables."""
     free = np.sqrt((1 + first) * (1 + second)) * np.sinh(standard)
     return free / np.sqrt(1 + (free / ceiling) ** 2)
 
 
-@kernel(inner=True)
+@subroutine()
 def standard_link(link: Any, first: Any, second: Any, ceiling: float) -> Any:
     """z from λ."""
     return np.arcsinh(link / np.sqrt((1 - (link / ceiling) ** 2) * (1 + first) * (1 + second)))
 
 
-@kernel(inner=True)
+@subroutine()
 def log_prior(state: CircularState, point: Floats) -> float:
     """The density of (μ, κ, λ), up to a constant."""
     density = 1.0

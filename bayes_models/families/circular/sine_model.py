@@ -22,7 +22,7 @@ from scipy import special
 from bayes_models.numerics.elementary import exp_into
 from bayes_models.numerics.logarithm import vector_log
 from inference.arrays import Floats
-from inference.compiled import kernel
+from inference.subroutines import subroutine
 
 LOG_2_PI = math.log(2 * math.pi)
 _NODES_PER_ROOT, _FEWEST_NODES = 4.2, 7
@@ -41,7 +41,7 @@ _POLYNOMIAL = Chebyshev.interpolate(
 _CUBICS = _POLYNOMIAL.coef.reshape(-1, 4)[::-1].copy()
 
 
-@kernel(inner=True, reorder=True)
+@subroutine(hot=True)
 def log_i0_in_place(squares: Floats) -> None:
     """Replace each x² with log I₀(x)."""
     for i in range(len(squares)):
@@ -55,7 +55,7 @@ def log_i0_in_place(squares: Floats) -> None:
         squares[i] = x + 0.5 * vector_log(series * series * inverse)
 
 
-@kernel(inner=True, reorder=True)
+@subroutine(hot=True)
 def log_constant(first: float, second: float, link: float, nodes: Floats, work: Floats) -> float:
     """log C for κ₁, κ₂ and λ. `nodes` is `NODES`, and `work` is 2 × `MOST_NODES`."""
     outer, inner = min(first, second), max(first, second)

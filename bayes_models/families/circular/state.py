@@ -17,7 +17,7 @@ from bayes_models.families.circular.sine_model import (
     log_i0_in_place,
 )
 from inference.arrays import Floats, Ints
-from inference.compiled import kernel
+from inference.subroutines import subroutine
 
 DIRECTION, CONCENTRATION, LINK, WIDTH = 0, 2, 4, 5
 #: Places in `CircularState.sums`. Cosines and sines come first, as in `AngleRows.trig`.
@@ -107,7 +107,7 @@ def new_state(data: AngleRows, ceilings: Floats, slots: int) -> CircularState:
     )
 
 
-@kernel(inner=True)
+@subroutine()
 def find_log_constant(state: CircularState, point: Floats) -> float:
     first, second = point[CONCENTRATION], point[CONCENTRATION + 1]
     if state.paired:
@@ -117,12 +117,12 @@ def find_log_constant(state: CircularState, point: Floats) -> float:
     return LOG_2_PI + state.work[0, 0]
 
 
-@kernel(inner=True)
+@subroutine()
 def refresh(state: CircularState, slot: int) -> None:
     state.log_constants[slot] = find_log_constant(state, state.components[slot])
 
 
-@kernel(inner=True, reorder=True)
+@subroutine(hot=True)
 def _integrate_other(
     point: Floats, angle: int, cosines: Floats, sines: Floats, out: Floats
 ) -> None:
@@ -134,7 +134,7 @@ def _integrate_other(
     log_i0_in_place(out)
 
 
-@kernel(inner=True, reorder=True)
+@subroutine(hot=True)
 def log_density(state: CircularState, slots: Ints, first: int, last: int, out: Floats) -> None:
     data = state.data
     seen, cos_a, sin_a = data.seen[first:last], data.trig[0, first:], data.trig[1, first:]
@@ -165,7 +165,7 @@ def log_density(state: CircularState, slots: Ints, first: int, last: int, out: F
                     total[np.uint64(rows[i] - first)] += LOG_2_PI + terms[i]
 
 
-@kernel(inner=True)
+@subroutine(hot=True)
 def collect(state: CircularState, rows: Ints, weights: Floats) -> None:
     """Reduce some rows to the statistics that `log_likelihood` reads."""
     data, ends, trig = state.data, state.ends, state.data.trig
@@ -201,14 +201,14 @@ def collect(state: CircularState, rows: Ints, weights: Floats) -> None:
             sums[COMPLETE] -= count
 
 
-@kernel(inner=True, inline=True)
+@subroutine(inline=True)
 def sum_of_sine_products(sums: Floats, c1: float, s1: float, c2: float, s2: float) -> float:
     """Σ sin(a − μ₁) sin(b − μ₂), from the cosines and sines of the directions."""
     with_sine = sums[PRODUCTS + 3] * c2 - sums[PRODUCTS + 2] * s2
     return c1 * with_sine - s1 * (sums[PRODUCTS + 1] * c2 - sums[PRODUCTS] * s2)
 
 
-@kernel(inner=True, reorder=True)
+@subroutine(hot=True)
 def log_likelihood(state: CircularState, point: Floats, constant: float) -> float:
     """Of the collected rows, up to a term that is free of parameters."""
     sums, lone = state.sums, state.lone

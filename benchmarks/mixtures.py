@@ -59,7 +59,7 @@ def bayesm_speed(table):
 
 
 def nutpie_speed(table):
-    """Of sampling alone, and the seconds to compile. PyMC's own mixture starts at the true means."""
+    """Of sampling alone, and the seconds to compile. It starts at the true means."""
     import nutpie
     import pymc as pm
 

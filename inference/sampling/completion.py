@@ -8,6 +8,7 @@ import xarray as xr
 
 from inference.decisions.draws import evenly_spaced
 from inference.sampling.contract import Specification, find_specification
+from inference.sampling.fast import add_deterministics
 from inference.sampling.provenance import check_variables, checked_specification
 from inference.sampling.tree import labelled_dataset
 
@@ -19,7 +20,8 @@ def complete(
 
     A fast sampler does not store free variables that are as large as the data, such as the links
     of a Dirichlet-process mixture. ``pm.sample_posterior_predictive`` would take those from their
-    prior. This draws them from their posterior, given each of some stored draws.
+    prior. This draws them from their posterior, given each of some stored draws, and computes any
+    Deterministics that were added to the model.
 
     Parameters
     ----------
@@ -57,4 +59,5 @@ def complete(
     groups = {name: post[name] for name in ("observed_data", "constant_data") if name in post}
     tree = xr.DataTree.from_dict({"posterior": posterior.assign_attrs(stored.attrs), **groups})
     tree.attrs.update(post.attrs)
+    add_deterministics(model, specification.declare(), tree)
     return tree

@@ -1,5 +1,6 @@
 """Sample a model with its own sampler, until it has converged or for a set number of draws."""
 
+import logging
 import time
 
 import pymc as pm
@@ -14,6 +15,8 @@ from inference.sampling.tree import labelled_data, labelled_draws
 
 #: A run that goes on past this many draws in each chain is thinned, so that memory stays flat.
 MAX_KEPT_DRAWS = 1000
+
+_log = logging.getLogger("inference")
 
 
 def sample_fast(model: pm.Model, specification: Specification, request: Request) -> xr.DataTree:
@@ -64,7 +67,9 @@ def sample_fast(model: pm.Model, specification: Specification, request: Request)
 def add_deterministics(model: pm.Model, reference: pm.Model, post: xr.DataTree) -> None:
     """Compute the Deterministics that the user added to the declaration."""
     added = [each.name for each in model.deterministics if each.name not in reference.named_vars]
-    if added:
+    if added and any(each.name not in post["posterior"] for each in model.free_RVs):
+        _log.warning("Some free variables are not stored: inference.complete gives %s.", added)
+    elif added:
         computed = pm.compute_deterministics(
             post["posterior"].to_dataset(), var_names=added, model=model, progressbar=False
         )

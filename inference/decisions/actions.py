@@ -38,7 +38,7 @@ class Actions:
         return f"Bayes actions; {unsettled} of {len(self.table)} could change with more draws"
 
     def __repr__(self) -> str:
-        return f"{self._headline()}\n{self.table}"
+        return f"{self._headline()}\n{self.table.to_string(max_rows=30)}"
 
     def _repr_html_(self) -> str:
         return f"<p>{escape(self._headline())}</p>{self.table.to_html(max_rows=60)}"

@@ -42,7 +42,7 @@ class TauChoice:
         return f"The posterior predictive loss is least at tau = {self.tau:.4g}{warning}."
 
     def __repr__(self) -> str:
-        return f"{self._headline()}\n{self.table}"
+        return f"{self._headline()}\n{self.table.to_string(float_format='%.4g')}"
 
     def _repr_html_(self) -> str:
         return f"<p>{escape(self._headline())}</p>{self.table.to_html()}"

@@ -32,7 +32,8 @@ def log_prior(prior, theta, tau, phi):
 class ThreePredictors:
     """One grid serves all eight models: each axis has Gauss-Legendre nodes and an atom at 0."""
 
-    def __init__(self, table, family, nodes=16, reach=2.4):
+    def __init__(self, table, family):
+        nodes, reach = (20, 2.2) if family == "probit" else (22, 1.6)
         points, weights = np.polynomial.legendre.leggauss(nodes)
         half = (points + 1) * reach / 2
         axis, weight = np.r_[-half, 0, half], np.r_[weights, 2 / reach, weights] * reach / 2

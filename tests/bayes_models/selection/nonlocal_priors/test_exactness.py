@@ -28,7 +28,7 @@ from tests.bayes_models.selection.nonlocal_priors.cases import (
 )
 from tests.monte_carlo import assert_mean
 
-#: The oracles' own error, which finer grids confirm.
+#: The oracles' own error. Finer and wider grids move the quadrature by at most half of this.
 GRID_ERROR = 5e-4
 
 

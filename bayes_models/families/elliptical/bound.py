@@ -35,11 +35,8 @@ class BoundElliptical(BoundFamily):
 
     @property
     def parameters(self) -> tuple[str, ...]:
-        parts, hyper = (
-            self.layout.parts,
-            (core.MEAN_PRECISION, core.TYPICAL_SHAPE, core.TYPICAL_VOLUME),
-        )
-        return tuple(part.name for which, part in parts.items() if which not in hyper)
+        used = (core.MEAN, core.DOF, core.VOLUME, core.SHAPE, core.BASIS)
+        return tuple(part.name for which, part in self.layout.parts.items() if which in used)
 
     @property
     def reported(self) -> tuple[str, ...]:

@@ -52,7 +52,7 @@ def check_range(
     columns: Sequence[Hashable], index: pd.Index, values: Floats, priors: Priors
 ) -> None:
     far = np.abs(values - priors.centre) / _FARTHEST > priors.scale
-    for position in np.flatnonzero(far.any(axis=0)):
+    for position in np.flatnonzero(far.any(axis=0)).tolist():
         tables.refuse_rows(
             index,
             far[:, position],
@@ -80,7 +80,7 @@ def check_independent(
             return
     last = int(dependent.argmax())
     coefficients = np.linalg.solve(triangle[:last, :last], triangle[:last, last])[1:]
-    others = [repr(columns[c]) for c in np.flatnonzero(np.abs(coefficients) > 1e-6)]
+    others = [repr(columns[c]) for c in np.flatnonzero(np.abs(coefficients) > 1e-6).tolist()]
     if others:  # otherwise it is constant in the complete rows, and varies in the rest
         raise ValueError(
             f"Column {columns[last - 1]!r} is a linear function of {tables.listing(others)}: "

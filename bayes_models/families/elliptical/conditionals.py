@@ -65,7 +65,7 @@ class Component(NamedTuple):
         solved = (np.linalg.inv(factor) @ (known @ weighted.T)[..., None])[..., 0]
         distances = np.maximum(known**2 @ self.precisions - (solved**2).sum(axis=1), 0.0)
         if rng is not None:
-            spread = self._spread(distances, np.count_nonzero(~gaps[0]), rng)
+            spread = self._spread(distances, int(np.sum(~gaps[0])), rng)
             solved += spread * rng.standard_normal(solved.shape)
             factors = np.linalg.solve(factor.mT, solved[..., None])[..., 0]
             noise = spread * rng.standard_normal(gaps.shape) / np.sqrt(self.precisions)
@@ -91,7 +91,7 @@ def components_of(parts: Assembly, dense: bool) -> Iterator[Component]:
 
 def _batches(absent: Ints, d: int, factors: int) -> Iterator[Ints]:
     """Rows with equally many missing cells, few enough at a time to bound the memory."""
-    for count in np.flatnonzero(np.bincount(absent)):
+    for count in np.flatnonzero(np.bincount(absent)).tolist():
         rows = np.flatnonzero(absent == count)
         step = max(1, _NUMBERS_AT_ONCE // (d * (1 + max(factors, min(count, 100)))))
         for first in range(0, len(rows), step):

@@ -60,7 +60,10 @@ def declare(
     if structure.kind in ("rotation", "cholesky"):  # a normal matrix has uniformly random axes
         add(core.BASIS, pm.Normal)
     elif structure.kind == "factor":
-        add(core.BASIS, pm.Normal, sigma=np.sqrt(priors.variances / structure.factors))
+        strength = add(
+            core.LOADING_PRECISION, pm.Gamma, alpha=core.LOADING_SHAPE, beta=core.LOADING_RATE
+        )
+        add(core.BASIS, pm.Normal, sigma=pt.sqrt(priors.variances / strength[..., None]))
 
     for plain, value in Assembly(pt, layout, variables).in_units(priors).items():
         named = dims(("column", "other_column")[: value.ndim - 1], own=True)

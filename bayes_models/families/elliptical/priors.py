@@ -93,10 +93,10 @@ def _describe(column: Floats, weights: Floats) -> tuple[float, float, float, flo
         distinct, counts = np.unique(column, return_counts=True)
     else:
         distinct, codes = np.unique(column, return_inverse=True)
-        counts = np.bincount(codes, weights)
+        counts = np.bincount(codes, weights).astype(np.int64)
     # The same ranks from either end, so that a change of sign changes nothing.
-    total = counts.sum()
-    ranks = np.ceil(total / 10) if total >= 5 else 0
+    total = int(counts.sum())
+    ranks = -(-total // 10) if total >= 5 else 0
     low, high = distinct[np.searchsorted(counts.cumsum(), [ranks + 1, total - ranks])]
     span = max(1, len(distinct) // 50)
     widths = distinct[span:] - distinct[:-span]

@@ -30,7 +30,7 @@ def new_state(
     """
     structure, d, q = layout.structure, layout.d, layout.structure.factors
     start, shared = layout.pack(_start(layout, priors))
-    theta = np.concatenate([np.tile(start[0], slots + 2), shared])
+    theta = np.concatenate([np.tile(start[0], slots + 3), shared])
     size, padded = slots + 1, -(-d // TILE) * TILE
     shape_width = d * d if structure.kind == "matrix" else d
     square = d if structure.dense else q
@@ -38,11 +38,11 @@ def new_state(
     listed = unknowns if structure.dense else 0
     arrays = core.Core(
         theta,
-        layout.table(slots + 2),
+        layout.table(slots + 3),
         cells,
         incomplete,
         q,
-        column_precisions=np.array([1 / priors.variances, q / priors.variances]),
+        column_precisions=1 / priors.variances,
         shape_dof=priors.shape_dof,
         directions=priors.directions.copy(),
         bounds=np.hstack([priors.bounds, priors.volume_bounds]),
@@ -57,7 +57,7 @@ def new_state(
         block=np.ones((1 + q + d, BLOCK)),
         lines=np.zeros((core.PARTIAL + TILE, BLOCK)),
         matrices=np.zeros((3, square, square)),
-        vectors=np.zeros((6, shape_width + 1)),
+        vectors=np.zeros((7, shape_width + 1)),
         indices=np.tile(np.arange(max(d, size)), (3, 1)),
         gaps=np.zeros((COLUMNS + listed, BLOCK + 1), np.int64),
         packed=np.zeros((listed, BLOCK)),
@@ -72,7 +72,7 @@ def new_state(
     }
     return EllipticalState(
         theta[: slots * start.size].reshape(slots, start.size),
-        theta[(slots + 2) * start.size :],
+        theta[(slots + 3) * start.size :],
         arrays,
         Dense() if structure.dense else LowRank(),
         tags.get(structure.kind, Loadings()),
@@ -97,6 +97,7 @@ def _start(layout: Layout, priors: Priors) -> dict[str, np.ndarray]:
     values = {
         core.MEAN: np.zeros(d),
         core.MEAN_PRECISION: 1.0,
+        core.LOADING_PRECISION: np.ones(structure.factors),
         core.DOF: _START_DOF,
         core.VOLUME: 1 / volume if structure.volume_sets_scale else 1.0,
         core.SHAPE: shape,

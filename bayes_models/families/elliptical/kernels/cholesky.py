@@ -4,13 +4,13 @@ The basis holds the coefficients, row after row, with standard normal priors.
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from bayes_models.families.elliptical.kernels.core import (
     BASIS,
     Core,
+    Tag,
     count_groups,
     group_size,
     part,
@@ -80,10 +80,8 @@ def find_spread(_: "Autoregression", core: Core, slot: int, basis: Floats) -> No
         core.spread[slot, i] = max(total, 0.0)
 
 
-class Autoregression(NamedTuple):
-    unused: int = 0
-
-    derive = staticmethod(derive)  # type: ignore[misc]
-    move_covariance = staticmethod(move_regression)  # type: ignore[misc]
-    move_coefficients = staticmethod(move_coefficients)  # type: ignore[misc]
-    find_spread = staticmethod(find_spread)  # type: ignore[misc]
+class Autoregression(Tag):
+    derive = staticmethod(derive)
+    move_covariance = staticmethod(move_regression)
+    move_coefficients = staticmethod(move_coefficients)
+    find_spread = staticmethod(find_spread)

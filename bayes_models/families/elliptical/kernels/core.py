@@ -18,8 +18,9 @@ from inference.references import read_field
 from inference.subroutines import options, subroutine
 
 # Parts, as rows of `Core.layout`. SHAPE holds square roots of precisions.
-PARTS = 8
-MEAN, MEAN_PRECISION, DOF, VOLUME, SHAPE, BASIS, TYPICAL_VOLUME, TYPICAL_SHAPE = range(PARTS)
+PARTS = 9
+MEAN, MEAN_PRECISION, DOF, VOLUME, SHAPE, BASIS = range(6)
+TYPICAL_VOLUME, TYPICAL_SHAPE, LOADING_PRECISION = range(6, PARTS)
 START, SIZE, STRIDE = range(3)
 
 # What a move does to its parameters: a Markov step on the posterior; a draw from the proposal q;
@@ -33,6 +34,9 @@ DISTANCE, CORRECTION, ABSENT, COPIES, WEIGHT, PARTIAL = range(6)
 MEAN_DOF = 2.0
 #: The shape of the gamma prior of an inverse volume.
 VOLUME_SHAPE = 1.5
+#: The gamma prior of the precision of one factor's loadings. If that were fixed, then with more
+#: columns than rows it would decide the factor's variance, whatever the data.
+LOADING_SHAPE, LOADING_RATE = 1.0, 0.1
 #: The gamma prior of the degrees of freedom of a t family (Juárez and Steel, 2010).
 DOF_SHAPE, DOF_RATE = 2.0, 0.1
 
@@ -40,13 +44,13 @@ DOF_SHAPE, DOF_RATE = 2.0, 0.1
 class Core(NamedTuple):
     """One chain's arrays. There are d columns and q factors, and the last slot is spare."""
 
-    theta: Floats  # the sampler's slots, the spare one, a start, and then the shared parts
+    theta: Floats  # the sampler's slots, the spare one, a start, a copy, and the shared parts
     layout: Ints  # parts × (START, SIZE, STRIDE); the stride of a shared part is 0
     values: Floats  # d × rows, NaN where missing
     incomplete: bool
     factors: int
     # Priors
-    column_precisions: Floats  # 2 × d: of the mean, and of each loading
+    column_precisions: Floats  # the inverse of each column's variance
     shape_dof: float
     directions: Floats  # d × d, read only for a matrix
     bounds: Floats  # 2 × the typical variances: the shape's, then the volume's
@@ -127,6 +131,12 @@ def count_groups(core: Core, which: int, slots: Ints, mode: int) -> int:
 def group_size(core: Core, which: int, slots: Ints) -> int:
     """Copy number g of a part is used by this many slots, from ``slots[g]`` on."""
     return 1 if is_own(core, which) else len(slots)
+
+
+class Tag(NamedTuple):
+    """A value whose class holds functions for `dispatched`."""
+
+    unused: int = 0
 
 
 def dispatched[F: Callable[..., Any]](signature: F) -> F:

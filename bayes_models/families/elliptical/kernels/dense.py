@@ -4,8 +4,6 @@ A structure's `derive` writes the lower triangle W into ``core.root``, which is 
 a multiple of four, and calls `finish_refresh`.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from bayes_models.families.elliptical.kernels.core import (
@@ -14,6 +12,7 @@ from bayes_models.families.elliptical.kernels.core import (
     MEAN,
     PARTIAL,
     Core,
+    Tag,
     part,
 )
 from bayes_models.families.elliptical.kernels.gaps import complete, condition, list_gaps
@@ -112,7 +111,7 @@ def move_mean(
     for i in range(len(mean)):
         for j in range(i + 1):
             precision[i, j] = weight * core.inner[slot, i, j]
-        prior = strength * core.column_precisions[0, i]
+        prior = strength * core.column_precisions[i]
         precision[i, i] += prior
         linear[i], offset[i] = -prior * centre[i], mean[i] - centre[i]
     log_proposal = move_gaussian(rng, precision, linear, offset, mode)
@@ -121,10 +120,8 @@ def move_mean(
     return log_proposal
 
 
-class Dense(NamedTuple):
-    unused: int = 0
-
-    list_gaps = staticmethod(list_gaps)  # type: ignore[misc]
-    find_distances = staticmethod(find_distances)  # type: ignore[misc]
-    complete = staticmethod(complete)  # type: ignore[misc]
-    move_mean = staticmethod(move_mean)  # type: ignore[misc]
+class Dense(Tag):
+    list_gaps = staticmethod(list_gaps)
+    find_distances = staticmethod(find_distances)
+    complete = staticmethod(complete)
+    move_mean = staticmethod(move_mean)

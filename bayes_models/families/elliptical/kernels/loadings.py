@@ -1,14 +1,17 @@
 """The factor-analytic structure, and the diagonal patterns as the case with no factors."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from bayes_models.families.elliptical.kernels.core import (
     BASIS,
     GIBBS,
+    LOADING_PRECISION,
+    LOADING_RATE,
+    LOADING_SHAPE,
     Core,
+    Tag,
     count_groups,
     group_size,
     part,
@@ -16,13 +19,13 @@ from bayes_models.families.elliptical.kernels.core import (
 from bayes_models.families.elliptical.kernels.linear import (
     add_multiple,
     copy,
-    dot,
+    gamma,
+    move_gamma,
     move_gaussian,
     multiply,
 )
 from bayes_models.families.elliptical.kernels.low_rank import derive
 from bayes_models.families.elliptical.kernels.regression import move_regression
-from bayes_models.numerics.tilted import tilted_step
 from inference.arrays import Floats, Ints
 from inference.subroutines import subroutine
 
@@ -41,7 +44,8 @@ def _transform(core: Core, rng: np.random.Generator, loadings: Floats, slots: In
 
     With many columns, factors and loadings fix each other, and only such moves let them go.
     """
-    d, q, prior = len(core.values), core.factors, core.column_precisions[1]
+    d, q, prior = len(core.values), core.factors, core.column_precisions
+    strengths = part(core, LOADING_PRECISION, slots[0])
     for a in range(q):
         row = loadings[a * d : (a + 1) * d]
         for b in range(q):
@@ -51,17 +55,16 @@ def _transform(core: Core, rng: np.random.Generator, loadings: Floats, slots: In
                 size += core.sizes[slot]
                 squares += core.gram[slot, 1 + b, 1 + b]
                 product += core.gram[slot, 1 + a, 1 + b]
-            length = _weighted_dot(prior, row, row)
-            if a == b:
-                c = tilted_step(
-                    rng, 0.5 * (size - d), 0.5 * squares, 0.5 * length, 0.5 * (size + d), 0.0,
-                    math.inf,
-                )  # fmt: skip
+            if a == b:  # the loadings' precision is scaled too
+                rate = LOADING_RATE * strengths[a] + 0.5 * squares
+                c = gamma(rng, LOADING_SHAPE + 0.5 * size, rate)
                 step = math.sqrt(c) - 1.0
+                strengths[a] *= c
                 multiply(row, 1.0 / math.sqrt(c))
             else:
-                step = (_weighted_dot(prior, row, other) - product) / (squares + length)
-                step += rng.standard_normal() / math.sqrt(squares + length)
+                total = squares + strengths[b] * _weighted_dot(prior, row, row)
+                step = (strengths[b] * _weighted_dot(prior, row, other) - product) / total
+                step += rng.standard_normal() / math.sqrt(total)
                 add_multiple(other, -step, row)
             for slot in slots:  # factor a gains `step` times factor b
                 gram = core.gram[slot]
@@ -81,21 +84,29 @@ def move_coefficients(
     for number in range(count_groups(core, BASIS, slots, mode)):
         users = slots[number : number + group_size(core, BASIS, slots)]
         loadings = part(core, BASIS, users[0])
+        strengths = part(core, LOADING_PRECISION, users[0])
+        guide = loadings if mode == GIBBS else part(core, BASIS, len(core.sizes) - 1)
+        half = 0.5 if core.sizes[users[0]] > 0.0 else 0.0
+        for a in range(q):
+            length = _weighted_dot(core.column_precisions, guide[a * d :], guide[a * d :])
+            log_ratio += move_gamma(
+                rng, strengths[a:], LOADING_SHAPE, LOADING_RATE, half * d, half * length, mode
+            )
         for c in range(d):
-            prior = core.column_precisions[1, c]
             for a in range(q):
                 linear[a], x[a] = 0.0, loadings[a * d + c]
                 for b in range(a + 1):
-                    precision[a, b] = prior if a == b else 0.0
+                    precision[a, b] = strengths[a] * core.column_precisions[c] if a == b else 0.0
                 for slot in users:
                     weight = core.precisions[slot, c]
                     linear[a] += weight * gram[slot, 1 + a, 1 + q + c]
                     for b in range(a + 1):
                         precision[a, b] += weight * gram[slot, 1 + a, 1 + b]
             log_ratio -= move_gaussian(rng, precision, linear, x, mode)
-            if mode != GIBBS:
-                log_ratio += 0.5 * (q * math.log(prior) - prior * dot(x, x))
             for a in range(q):
+                if mode != GIBBS:
+                    prior = strengths[a] * core.column_precisions[c]
+                    log_ratio += 0.5 * (math.log(prior) - prior * x[a] * x[a])
                 loadings[a * d + c] = x[a]
         if mode == GIBBS:
             _transform(core, rng, loadings, users)
@@ -115,10 +126,8 @@ def find_spread(_: "Loadings", core: Core, slot: int, basis: Floats) -> None:
         spread[c] = max(spread[c], 0.0)
 
 
-class Loadings(NamedTuple):
-    unused: int = 0
-
-    derive = staticmethod(derive)  # type: ignore[misc]
-    move_covariance = staticmethod(move_regression)  # type: ignore[misc]
-    move_coefficients = staticmethod(move_coefficients)  # type: ignore[misc]
-    find_spread = staticmethod(find_spread)  # type: ignore[misc]
+class Loadings(Tag):
+    derive = staticmethod(derive)
+    move_covariance = staticmethod(move_regression)
+    move_coefficients = staticmethod(move_coefficients)
+    find_spread = staticmethod(find_spread)

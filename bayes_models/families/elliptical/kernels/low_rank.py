@@ -7,7 +7,7 @@ log p and half the log-determinant of the precision.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from bayes_models.families.elliptical.kernels.core import (
     PARTIAL,
     WEIGHT,
     Core,
+    Tag,
     part,
 )
 from bayes_models.families.elliptical.kernels.gaps import count_terms, scatter_term
@@ -213,7 +214,7 @@ def move_mean(
     mean, loadings = part(core, MEAN, slot), part(core, BASIS, slot)
     precisions, rest, average = core.vectors[3, :d], core.vectors[4, :d], core.vectors[5, :q]
     for c in range(d):
-        of_rows, of_prior = weight * core.precisions[slot, c], core.column_precisions[0, c]
+        of_rows, of_prior = weight * core.precisions[slot, c], core.column_precisions[c]
         precisions[c] = 1.0 / (1.0 / of_rows + 1.0 / (strength * of_prior))
     set_to(average, 0.0)
     log_proposal = _move_average_factor(core, rng, slot, weight, precisions, centre, average, mode)
@@ -222,7 +223,7 @@ def move_mean(
         add_multiple(rest, -average[a], loadings[a * d :])
     for c in range(d):
         precisions[c] = weight * core.precisions[slot, c]
-        total = precisions[c] + strength * core.column_precisions[0, c]
+        total = precisions[c] + strength * core.column_precisions[c]
         expected = rest[c] * precisions[c] / total
         if mode != KEEP:
             mean[c] = expected + rng.standard_normal() / math.sqrt(total)
@@ -236,10 +237,8 @@ def move_mean(
     return log_proposal
 
 
-class LowRank(NamedTuple):
-    unused: int = 0
-
-    list_gaps = staticmethod(list_gaps)  # type: ignore[misc]
-    find_distances = staticmethod(find_distances)  # type: ignore[misc]
-    complete = staticmethod(complete)  # type: ignore[misc]
-    move_mean = staticmethod(move_mean)  # type: ignore[misc]
+class LowRank(Tag):
+    list_gaps = staticmethod(list_gaps)
+    find_distances = staticmethod(find_distances)
+    complete = staticmethod(complete)
+    move_mean = staticmethod(move_mean)

@@ -1,11 +1,10 @@
 """EEE, VEE, EVV and VVV, where shape and orientation go together as one Wishart matrix."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
-from bayes_models.families.elliptical.kernels.core import SHAPE, Core, part
+from bayes_models.families.elliptical.kernels.core import SHAPE, Core, Tag, part
 from bayes_models.families.elliptical.kernels.dense import finish_refresh
 from bayes_models.families.elliptical.kernels.linear import copy, log_diagonal
 from bayes_models.families.elliptical.kernels.scales import move_scales, multiplier
@@ -35,8 +34,6 @@ def move_covariance(
     return move_scales(core, rng, slots, mode)
 
 
-class Matrix(NamedTuple):
-    unused: int = 0
-
-    derive = staticmethod(derive)  # type: ignore[misc]
-    move_covariance = staticmethod(move_covariance)  # type: ignore[misc]
+class Matrix(Tag):
+    derive = staticmethod(derive)
+    move_covariance = staticmethod(move_covariance)

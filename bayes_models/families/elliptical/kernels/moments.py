@@ -105,15 +105,32 @@ def gather(form: Any, core: Core, slot: int, rows: Ints, weights: Floats) -> flo
             column[i] = source[np.uint64(rows[i])]
     copies, weight, absent = core.lines[COPIES], core.lines[WEIGHT], core.lines[ABSENT]
     if core.incomplete:
-        _survey(form, core, cells, np.int64(0), count)
+        _survey(form, core, cells, 0, count)
     size = 0.0
     for i in range(count):
         given = weights[i]
         copies[i] = weight[i] = given = given if absent[i] < d else 0.0
         size += given
     if has(core, DOF) or core.incomplete or core.factors > 0:
-        find_distances(form, core, slot, cells, np.int64(0), count)
+        find_distances(form, core, slot, cells, 0, count)
     return size
+
+
+@subroutine()
+def log_likelihood(form: Any, core: Core, slot: int, rows: Ints, weights: Floats) -> float:
+    """Of at most a block of rows, up to a constant."""
+    d, lines, dof, total = len(core.values), core.lines, part(core, DOF, slot), 0.0
+    gather(form, core, slot, rows, weights)
+    find_distances(form, core, slot, core.block[1 + core.factors :], 0, len(rows))
+    for i in range(len(rows)):
+        energy = lines[DISTANCE, i]
+        if len(dof):
+            energy = (dof[0] + d - lines[ABSENT, i]) * math.log1p(energy / dof[0])
+        log_norm = core.log_norm[slot, int(lines[ABSENT, i])]
+        if core.incomplete:
+            log_norm += lines[CORRECTION, i]
+        total += lines[COPIES, i] * (log_norm - 0.5 * energy)
+    return total
 
 
 @subroutine()

@@ -197,9 +197,11 @@ def move_covariance(
     return log_ratio
 
 
-class Rotation(NamedTuple):
+class _Fields(NamedTuple):
     scatters: Floats  # slots × d × d, scratch
     ordered: bool
 
-    derive = staticmethod(derive)  # type: ignore[misc]
-    move_covariance = staticmethod(move_covariance)  # type: ignore[misc]
+
+class Rotation(_Fields):
+    derive = staticmethod(derive)
+    move_covariance = staticmethod(move_covariance)

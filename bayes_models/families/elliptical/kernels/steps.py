@@ -18,6 +18,7 @@ from bayes_models.families.elliptical.kernels.core import (
     MEAN,
     MEAN_DOF,
     MEAN_PRECISION,
+    STRIDE,
     Core,
     dispatched,
     has,
@@ -38,17 +39,21 @@ from bayes_models.families.elliptical.kernels.matrix import Matrix
 from bayes_models.families.elliptical.kernels.moments import (
     add_log_densities,
     collect,
+    log_likelihood,
     recentre,
     set_log_norm,
 )
 from bayes_models.families.elliptical.kernels.rotation import Rotation
 from bayes_models.families.elliptical.kernels.tails import stretch, update_dof
 from bayes_models.families.elliptical.kernels.typical import find_shape_rate, move_typical
+from bayes_models.numerics.positive import accepts
 from inference.arrays import Floats, Ints
 from inference.references import refer_to
 from inference.subroutines import subroutine
 
 _EM_STEPS = 4
+#: A slot holds outliers if it has at most this many rows, and they lie this far out.
+_FEW, _FAR = 5, 5.0
 
 
 class EllipticalState(NamedTuple):
@@ -94,7 +99,7 @@ def move_mean(
 def _squared_length(core: Core, mean: Floats) -> float:
     total = 0.0
     for c in range(len(mean)):
-        total += core.column_precisions[0, c] * mean[c] * mean[c]
+        total += core.column_precisions[c] * mean[c] * mean[c]
     return total
 
 
@@ -116,7 +121,7 @@ def _move_location(
     log_ratio = move_gamma(rng, strength, half, half, more_shape, more_rate, mode)
     log_ratio -= move_mean(form, core, rng, slot, weight, centre, strength[0], mode)
     for c in range(0 if mode == GIBBS else d):
-        log_ratio += 0.5 * math.log(strength[0] * core.column_precisions[0, c])
+        log_ratio += 0.5 * math.log(strength[0] * core.column_precisions[c])
     return log_ratio - 0.5 * strength[0] * _squared_length(core, mean)
 
 
@@ -147,6 +152,22 @@ def _refresh(structure: Any, core: Core, slot: int) -> None:
 
 
 @subroutine()
+def _propose_covariance(
+    structure: Any, core: Core, rng: np.random.Generator, slot: int, share: float, mode: int
+) -> float:
+    """Propose from a share of the spare slot's statistics."""
+    spare = len(core.sizes) - 1
+    core.sizes[slot] = share * core.sizes[spare] if share else 0.0
+    for a in range(core.gram.shape[1]):
+        set_to(core.gram[slot, a], 0.0)
+        if share:
+            add_multiple(core.gram[slot, a], share, core.gram[spare, a])
+    log_ratio = move_covariance(structure, core, rng, core.indices[1, slot : slot + 1], mode)
+    _refresh(structure, core, slot)
+    return log_ratio
+
+
+@subroutine()
 def _propose_slot(
     form: Any, structure: Any, core: Core, rng: np.random.Generator, slot: int, rows: Ints,
     weights: Floats, mode: int,
@@ -160,20 +181,48 @@ def _propose_slot(
     latent = heavy or information < 1.0 or core.factors > 0
     for _ in range((_EM_STEPS if latent else 1) if information else 0):
         _refresh(structure, core, spare)
-        collect(form, core, rng, spare, rows, weights, np.bool_(False))
+        collect(form, core, rng, spare, rows, weights, False)
         recentre(core, spare)
         for _ in range(2):
-            move_covariance(structure, core, rng, numbers[spare : spare + 1], np.int64(BEST))
+            move_covariance(structure, core, rng, numbers[spare : spare + 1], BEST)
     if heavy:  # latents carry off some of the information, so the proposal is widened
         information *= 1.0 - 2.0 / (part(core, DOF, slot)[0] + d + 2.0)
-    core.sizes[slot] = information * (core.sizes[spare] - 1.0) if information else 0.0
-    for a in range(core.gram.shape[1]):
-        set_to(core.gram[slot, a], 0.0)
-        if information:
-            add_multiple(core.gram[slot, a], information, core.gram[spare, a])
-    log_ratio = move_covariance(structure, core, rng, numbers[slot : slot + 1], mode)
-    _refresh(structure, core, slot)
+    core.sizes[spare] -= 1.0  # for the mean
+    log_ratio = _propose_covariance(structure, core, rng, slot, information, mode)
     return log_ratio + _move_location(form, core, rng, slot, spare, mode)
+
+
+@subroutine()
+def _reflect(
+    form: Any, structure: Any, core: Core, rng: np.random.Generator, slot: int, rows: Ints,
+    weights: Floats,
+) -> None:  # fmt: skip
+    """Outliers have either a far mean or a vast variance, and Gibbs steps never cross between.
+
+    So propose their centre minus the mean, with a covariance to suit. The mean's prior precision
+    is integrated out: it is drawn afresh before it is next read.
+    """
+    d, spare, mean = len(core.values), len(core.sizes) - 1, part(core, MEAN, slot)
+    _start_spare(core, slot, rows, weights)
+    centre, width = core.vectors[6, :d], core.layout[MEAN, STRIDE]
+    copy(centre, part(core, MEAN, spare))
+    if _squared_length(core, centre) < _FAR**2 + 4 * d:
+        return
+    now, before = core.theta[slot * width : (slot + 1) * width], core.theta[(spare + 2) * width :]
+    copy(before[:width], now)
+    _refresh(structure, core, spare)
+    gain = 0.0
+    for turn in range(2):
+        for c in range(d * turn):
+            mean[c] = centre[c] - mean[c]
+        copy(part(core, MEAN, spare), mean)
+        collect(form, core, rng, spare, rows, weights, False)
+        weight = _propose_covariance(structure, core, rng, slot, 1.0, DRAW if turn else KEEP)
+        weight -= 0.5 * (MEAN_DOF + d) * math.log(MEAN_DOF + _squared_length(core, mean))
+        gain = weight + log_likelihood(form, core, slot, rows, weights) - gain
+    if not accepts(rng, gain):
+        copy(now, before)
+        _refresh(structure, core, slot)
 
 
 @subroutine()
@@ -203,7 +252,7 @@ def update(state: EllipticalState, rng: np.random.Generator, members: Members) -
         state.form,
         state.structure,
         refer_to(state.core),
-        np.int64(GIBBS),
+        GIBBS,
     )
     heavy, count = has(core, DOF), 0
     find_shape_rate(core)
@@ -212,7 +261,9 @@ def update(state: EllipticalState, rng: np.random.Generator, members: Members) -
     for j in range(len(members.slots)):
         slot, first, last = members.slots[j], members.edges[j], members.edges[j + 1]
         rows, weights = members.rows[first:last], members.weights[first:last]
-        collect(form, core, rng, slot, rows, weights, np.bool_(True))
+        if 0 < len(rows) <= _FEW:
+            _reflect(form, structure, core, rng, slot, rows, weights)
+        collect(form, core, rng, slot, rows, weights, True)
         core.indices[2, count] = slot
         count += core.sizes[slot] > 0.0
     filled = core.indices[2, :count]
@@ -226,7 +277,7 @@ def update(state: EllipticalState, rng: np.random.Generator, members: Members) -
             _move_location(form, core, rng, slot, slot, gibbs)
         else:
             rows, weights = members.rows[:0], members.weights[:0]
-            _propose_slot(form, structure, core, rng, slot, rows, weights, np.int64(DRAW))
+            _propose_slot(form, structure, core, rng, slot, rows, weights, DRAW)
 
 
 KERNELS = Kernels(log_density, update, propose, refresh)

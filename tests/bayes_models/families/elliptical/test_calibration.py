@@ -185,3 +185,22 @@ def test_one_column_agrees_with_quadrature(dof):
     assert_mean(np.log(draws["standard_precision"]).reshape(1, -1) / -2, (density * log_sd).sum())
     if dof:
         assert_mean(np.log(draws["dof"])[None], (density * log_dof).sum())
+
+
+@pytest.mark.parametrize("far", [12.0, 60.0])
+def test_a_lone_outlier_has_a_far_mean_or_a_vast_variance_in_due_proportion(far):
+    bound = cases.bind(cases.family("V", None, ["a"]), cases.table(40, ["a"]), 1)
+    bound = replace(bound, values=(bound.priors.centre + far * bound.priors.scale)[None])
+    # With the precision integrated out, the error is t with 3 degrees of freedom and scale √β.
+    scales = np.sqrt(np.geomspace(*bound.priors.bounds[:, 0], 200))
+    near = np.linspace(-far, far / 2, 4001)
+    vast = np.trapezoid(
+        stats.t.pdf(near, 2) * stats.t.pdf(far - near[:, None], 3, 0, scales).mean(axis=1), near
+    )
+    errors = stats.t.ppf(np.linspace(0, 1, 2001)[1:-1, None], 3) * scales
+    share = vast / (vast + np.mean(stats.t.pdf(far - errors, 2) * (errors < far / 2)))
+    found = (
+        cases.posterior(bound, np.zeros(1, int), 40_000)["standard_mean"].reshape(1, -1) < far / 2
+    )
+    assert_mean(found, share)
+    assert np.count_nonzero(np.diff(found)) > 200

@@ -116,6 +116,9 @@ class BoundFamily(ABC):
     group: ClassVar[str]
     #: Plain names of any ``pm.Data`` that `declare` adds and `log_density` needs.
     covariates: ClassVar[tuple[str, ...]] = ()
+    #: Its state keeps latent values for each row from one `Kernels.update` to the next, and the
+    #: kernel's log-density is then given them. In `Members`, a row may stand once, with weight 1.
+    keeps_latents: ClassVar[bool] = False
 
     def name(self, plain: str) -> str:
         """The model's name for one of this family's variables or dimensions."""
@@ -179,6 +182,20 @@ class BoundFamily(ABC):
     def constants(self) -> Floats:
         """For each row, the terms free of parameters that the kernel's log-density leaves out."""
         return np.zeros(len(self.values))
+
+    @property
+    def density_error(self) -> float:
+        """The standard error allowed in a row's log-density, if a new state simulates it."""
+        return 0.0
+
+    @property
+    def simulation_seconds(self) -> float:
+        """Roughly what simulation adds to the time for one row under one component."""
+        return 0.0
+
+    def rough(self) -> Self:
+        """The same with nothing simulated: for chains, and for matching components."""
+        return self
 
     @abstractmethod
     def unpack(self, components: Floats, shared: Floats) -> dict[str, np.ndarray]:

@@ -52,6 +52,21 @@ class JointFamily:
     def constants(self) -> Floats:
         return np.sum([part.constants for part in self.parts], axis=0)
 
+    @property
+    def keeps_latents(self) -> bool:
+        return any(part.keeps_latents for part in self.parts)
+
+    @property
+    def density_error(self) -> float:
+        return float(np.linalg.norm([part.density_error for part in self.parts]))
+
+    @property
+    def simulation_seconds(self) -> float:
+        return sum(part.simulation_seconds for part in self.parts)
+
+    def rough(self) -> Self:
+        return replace(self, parts=tuple(part.rough() for part in self.parts))
+
     def n_parameters(self, components: int) -> int:
         return sum(part.n_parameters(components) for part in self.parts)
 
@@ -146,6 +161,12 @@ def own(part: BoundFamily, variables: Mapping[str, Any], more: Sequence[str] = (
 
 def _side_by_side(arrays: list[Floats]) -> Floats:
     return arrays[0] if len(arrays) == 1 else np.hstack(arrays)
+
+
+def require_varying(columns: Sequence[Hashable], values: Floats, weights: Floats) -> None:
+    for name, column in zip(columns, values.T, strict=True):
+        if np.nanmin(counted := column[weights > 0]) == np.nanmax(counted):
+            raise ValueError(f"Column {name!r} is constant: leave it out.")
 
 
 def bind_families(

@@ -50,6 +50,7 @@ def relabelling(
     classes = int(known.max(initial=-1)) + 1
     if components - classes <= 1:
         return np.tile(np.arange(components), (count, 1))
+    joint = joint.rough()
     draws = draws._replace(weights=np.where(draws.weights < _NEGLIGIBLE_WEIGHT, 0, draws.weights))
     counts = np.ones(len(joint)) if counts is None else counts
     if len(joint) > _SURVEYED_ROWS:

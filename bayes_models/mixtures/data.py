@@ -29,7 +29,14 @@ class Rows(NamedTuple):
     def take(self, rows: Ints, counts: Floats | None = None) -> Self:
         known = self.known[rows] if len(self.known) else self.known
         counts = self.counts[rows] if counts is None else counts
-        return self._make((self.joint.take(rows), counts, known))
+        return type(self)(self.joint.take(rows), counts, known)
+
+    def for_chains(self) -> Self:
+        """As `pooled`; but where a family keeps latent values, each copy needs a row of its own."""
+        if not self.joint.keeps_latents:
+            return self.pooled()
+        copies = np.repeat(np.arange(len(self.counts)), self.counts.astype(np.int64))
+        return self._replace(joint=self.joint.rough()).take(copies, np.ones(len(copies)))
 
     def pooled(self) -> Self:
         """Without rows that count for nothing, and with equal ones joined if they are many."""

@@ -38,7 +38,7 @@ def new_members(slots: int, entries: int) -> Members:
 
 @kernel(inner=True, reorder=True)
 def _exponentiate(logs: Floats, peak: Floats, odds: Floats, total: Floats, size: int) -> None:
-    """The hottest loop of a mixture. No power is positive, which makes it shorter than `exp_into`."""
+    """The hottest loop of a mixture. No power is positive, so it is shorter than `exp_into`."""
     c = _TAYLOR
     for i in range(size):
         power = (logs[i] - peak[i]) * _LOG2_E

@@ -13,6 +13,7 @@ import pytensor.tensor as pt
 
 from bayes_models import priors, tables
 from bayes_models.families.contract import BoundFamily, Family, Kernels, Members, Variables
+from bayes_models.families.joint import require_varying
 from inference.arrays import Floats, Ints
 from inference.compiled import kernel
 
@@ -61,8 +62,6 @@ class Categorical(Family):
                     f"Column {name!r} has {len(labels.categories):,} different values; the limit "
                     f"for Categorical is {MAX_LEVELS:,}."
                 )
-            if len(labels.categories) == 1:
-                raise ValueError(f"Column {name!r} is constant: leave it out.")
             found, first_rows = np.unique(labels.codes, return_index=True)
             codes.append(np.where(labels.codes < 0, np.nan, labels.codes))
             names.append(tuple(labels.categories))
@@ -71,6 +70,7 @@ class Categorical(Family):
         each = np.minimum(1.0, _MOST_PRIOR_ANSWERS / sizes)
         each = each if self.concentration is None else np.full(len(sizes), self.concentration * 1.0)
         values = np.column_stack(codes).astype(float, copy=False)
+        require_varying(self.columns, values, weights)
         return BoundCategorical(self.columns, values, tuple(names), tuple(entries), each)
 
 

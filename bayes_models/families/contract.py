@@ -261,7 +261,7 @@ class Family(ABC):
 
     def __init__(self, columns: Hashable | Iterable[Hashable]) -> None:
         several = isinstance(columns, Iterable) and not isinstance(columns, str)
-        self.columns: tuple[Hashable, ...] = tuple(columns) if several else (columns,)  # type: ignore[arg-type]
+        self.columns: tuple[Hashable, ...] = tuple(columns) if several else (columns,)  # type: ignore[arg-type, assignment]
         if not self.columns:
             raise ValueError(f"{type(self).__name__} needs at least one column.")
 

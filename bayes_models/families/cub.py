@@ -15,6 +15,7 @@ from bayes_models import tables
 from bayes_models.families import cub_kernels
 from bayes_models.families.contract import BoundFamily, Family, Kernels, Variables
 from bayes_models.families.cub_kernels import PRIOR_SD, CubState
+from bayes_models.families.joint import require_varying
 from bayes_models.families.predictors import Predictors, read_predictors
 from inference.arrays import Floats, Ints
 
@@ -70,6 +71,7 @@ class Cub(Family):
         )
         designs = tuple(each.matrix(data) for each in predictors)
         values = _places(data, self.columns, scales)
+        require_varying(self.columns, values, weights)
         return BoundCub(self.columns, values, scales, predictors, designs)
 
     def _scale(self, column: pd.Series) -> pd.Index:
@@ -182,7 +184,7 @@ class BoundCub(BoundFamily):
 
     def unpack(self, components: Floats, shared: Floats) -> dict[str, np.ndarray]:
         both = components.reshape(*components.shape[:2], len(self.columns), -1)
-        variables = {}
+        variables: dict[str, np.ndarray] = {}
         pieces = np.split(both, [self.designs[0].shape[1]], axis=-1)
         for (part, each), standard in zip(self._parts, pieces, strict=True):
             variables |= {f"{part}_standard": standard, part: special.expit(standard[..., 0])}

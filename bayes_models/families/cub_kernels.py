@@ -5,7 +5,7 @@ Fisher scoring, with the products of the rows' scores as the information.
 """
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -21,7 +21,8 @@ from inference.subroutines import subroutine
 #: Of each coefficient. At the average covariates, π and ξ are then close to uniform.
 PRIOR_SD = 1.5
 _SCORING_STEPS = 10
-_NOW, _NEXT = np.int64(0), np.int64(1)
+# NumPy scalars, since Numba compiles a function anew for each literal that it is given.
+_NOW, _NEXT = cast(list[int], list(np.arange(2)))
 # Rows of `CubState.lines`, which hold one number for each case of a block.
 _PI, _XI, _MASS, _FEELING, _WORK = range(5)
 
@@ -48,8 +49,13 @@ def new_state(
 ) -> CubState:
     terms = len(design)
     return CubState(
-        *(np.zeros((slots, len(places) * terms)), np.zeros(0)),
-        *(places, design, ways, trials, pi_terms),
+        components=np.zeros((slots, len(places) * terms)),
+        shared=np.zeros(0),
+        places=places,
+        design=design,
+        ways=ways,
+        trials=trials,
+        pi_terms=pi_terms,
         cases=np.ones((terms + 2, BLOCK)),
         lines=np.zeros((5, BLOCK)),
         scores=np.zeros((terms, BLOCK)),

@@ -28,7 +28,7 @@ class ComponentDraws(NamedTuple):
     shared: Floats  # draws × shared width
 
     def take(self, draws: Ints | slice) -> Self:
-        return self._make(array[draws] for array in self)
+        return type(self)(*(array[draws] for array in self))
 
     def thinned(self, most: int) -> Self:
         return self.take(evenly_spaced(len(self.weights), most))
@@ -36,7 +36,7 @@ class ComponentDraws(NamedTuple):
     def permuted(self, order: Ints) -> Self:
         """Component k of draw d becomes what ``order[d, k]`` was."""
         draw = np.arange(len(order))[:, np.newaxis]
-        return self._make((self.weights[draw, order], self.components[draw, order], self.shared))
+        return type(self)(self.weights[draw, order], self.components[draw, order], self.shared)
 
 
 class Weighed(NamedTuple):
@@ -95,7 +95,7 @@ def _call(
     """If only one draw is `kept`, it holds the sum of the probabilities."""
     components = draws.weights.shape[1]
     results = np.zeros((kept, components, rows)), np.empty((kept, rows)), np.empty((kept, rows))
-    arrays = ComponentDraws(*(np.require(array, float, "CW") for array in draws))
+    arrays = ComponentDraws(*(np.require(array, float, ["C", "W"]) for array in draws))
     scratch = np.zeros(components, np.int64), np.zeros(components), new_block(components)
     _weigh(states.table, arrays, np.array(known), *scratch, *results)
     return results

@@ -13,6 +13,7 @@ import pytensor.tensor as pt
 
 from bayes_models import tables
 from bayes_models.families.contract import BoundFamily, Family, Kernels, Members, Variables
+from bayes_models.families.joint import require_varying
 from inference.arrays import Floats, Ints
 from inference.compiled import kernel
 
@@ -41,6 +42,7 @@ class Gamma(Family):
 
     def bind(self, data: pd.DataFrame, weights: Floats, components: int | None) -> "BoundGamma":
         values = _positive_columns(data, self.columns)
+        require_varying(self.columns, values, weights)
         units, rates = np.empty((2, len(self.columns)))
         for position, (name, column) in enumerate(zip(self.columns, values.T, strict=True)):
             seen = ~np.isnan(column) & (weights > 0)
@@ -48,8 +50,6 @@ class Gamma(Family):
             units[position] = np.quantile(amounts, 0.1, weights=counts, method="inverted_cdf")
             logs = np.log(amounts / units[position])
             variance = np.average((logs - np.average(logs, weights=counts)) ** 2, weights=counts)
-            if np.ptp(amounts) == 0:
-                raise ValueError(f"Column {name!r} is constant: leave it out.")
             if variance < 1 / _GREATEST_SHAPE:
                 raise ValueError(
                     f"Column {name!r} varies too little for its distance from zero: use Gaussian."

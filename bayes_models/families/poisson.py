@@ -14,6 +14,7 @@ from scipy import special
 
 from bayes_models import tables
 from bayes_models.families.contract import BoundFamily, Family, Kernels, Members, Variables
+from bayes_models.families.joint import require_varying
 from inference.arrays import Floats, Ints
 from inference.compiled import kernel
 
@@ -24,6 +25,11 @@ class Poisson(Family):
     The posterior has ``rate[component, count_column]``. Each rate has a gamma prior with about
     the mean of its column, wide enough to cover the column's spread.
 
+    Parameters
+    ----------
+    columns
+        Columns of whole numbers from zero up.
+
     Examples
     --------
     >>> import bayes_models as bm
@@ -33,6 +39,7 @@ class Poisson(Family):
 
     def bind(self, data: pd.DataFrame, weights: Floats, components: int | None) -> "BoundPoisson":
         values = np.column_stack([tables.counts(data[name]) for name in self.columns])
+        require_varying(self.columns, values, weights)
         seen = weights @ ~np.isnan(values)
         mean = (weights @ np.nan_to_num(values) + 0.5) / seen
         variance = weights @ np.nan_to_num(values - mean) ** 2 / seen
@@ -155,4 +162,4 @@ def _update(state: PoissonState, rng: np.random.Generator, members: Members) -> 
     for j in range(len(members.slots)):
         first, last = members.edges[j], members.edges[j + 1]
         rows, weights = members.rows[first:last], members.weights[first:last]
-        _propose(state, rng, members.slots[j], rows, weights, np.bool_(True))
+        _propose(state, rng, members.slots[j], rows, weights, True)

@@ -24,9 +24,9 @@ from bayes_models.mixtures.data import Rows
 from bayes_models.mixtures.posterior import packed, parameter_draws
 from bayes_models.mixtures.prediction import (
     affordable_draws,
+    gathering,
     lasting_names,
     likeliest,
-    membership_table,
 )
 from bayes_models.mixtures.specification import MixtureSpecification
 from inference.arrays import Floats
@@ -163,12 +163,13 @@ def clusters(
     if mixing.kind != "fixed":  # most of the work would go on components that hold no row
         draws = draws._replace(weights=draws.weights * (draws.weights * rows.counts.sum() > 1e-4))
 
-    membership = mean_probabilities(rows.joint, draws, rows.known)
-    probabilities = membership_table(membership, names, data.table.index)
+    columns, matrix = gathering(names, draws.weights.shape[1])
+    membership, scores = _membership(rows, draws, variables, matrix)
+    probabilities = pd.DataFrame(membership, data.table.index, columns, copy=False)
     table = likeliest(probabilities, len(names))
     if loss != "zero-one":
         table = _partition(rows, draws, probabilities.iloc[:, : len(names)], loss)
-    if (scores := _outlier_scores(rows, variables, membership)) is not None:
+    if scores is not None:
         table["outlier_score"] = scores
 
     weights = variables["weight"][:, list(names)]
@@ -196,17 +197,22 @@ def clusters(
     return Clusters(table, probabilities, components, n_clusters, notes, fit)
 
 
-def _outlier_scores(rows: Rows, variables: dict[str, Floats], membership: Floats) -> Floats | None:
-    """Each component's score, averaged over some draws, and weighted by the row's membership."""
-    kept = evenly_spaced(len(variables["weight"]), affordable_draws(10 * len(rows.joint)) // 10)
-    draws = [{name: values[draw] for name, values in variables.items()} for draw in kept]
-    result = np.zeros(len(rows.joint))
+def _membership(
+    rows: Rows, draws: ComponentDraws, variables: dict[str, Floats], matrix: Floats
+) -> tuple[Floats, Floats | None]:
+    """Rows × the columns of `matrix`; and outlier scores, which fewer draws are enough for."""
+    kept = evenly_spaced(len(draws.weights), affordable_draws(10 * len(rows.joint)) // 10)
+    scored = [{name: values[draw] for name, values in variables.items()} for draw in kept]
+    if rows.take(np.arange(1)).joint.outlier_scores(scored[0]) is None:
+        scored = []
+    probabilities, scores = np.empty((len(rows.joint), len(matrix))), np.zeros(len(rows.joint))
     for some, part in row_blocks(rows.joint):
-        for draw in draws:
-            if (scores := part.outlier_scores(draw)) is None:
-                return None
-            result[some] += np.einsum("rk,kr->r", scores, membership[:, some]) / len(draws)
-    return result
+        shares = mean_probabilities(part, draws, rows.known[some])
+        probabilities[some] = (matrix @ shares).T
+        for draw in scored:
+            each = np.asarray(part.outlier_scores(draw))
+            scores[some] += np.einsum("rk,kr->r", each, shares) / len(scored)
+    return probabilities, scores if scored else None
 
 
 def _count_clusters(rows: Rows, draws: ComponentDraws) -> np.ndarray:

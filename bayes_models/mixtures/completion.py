@@ -89,7 +89,7 @@ def _complete(
     result = {name: np.array(values) for name, values in fresh[0].items()}
     for name, values in result.items():
         values[openers] = atoms[name][used]
-    result |= {"cluster": openers[numbers], "n_clusters": np.int64(len(used))}
+    result |= {"cluster": openers[numbers], "n_clusters": np.array(len(used))}
     unlabelled = slice(int(rows.counts[rows.known != UNKNOWN].sum()) if rows.classes else 0, None)
     opens = result["cluster"] == np.arange(units)
     links = _links(numbers, opens, rng)

@@ -245,10 +245,10 @@ def profiles(fit: Fit, columns: Sequence[Hashable] | None) -> Any:
             ax.set(xlim=(0, 1), xticks=[])
         else:
             low, left, middle, right, high = np.quantile(values, [0.05, 0.25, 0.5, 0.75, 0.95], 1)
-            colours = [_colour(number) for number in places]
-            ax.hlines(places, low, high, colours, lw=1)
-            ax.hlines(places, left, right, colours, lw=4)
-            ax.scatter(middle, places, s=22, c="white", edgecolors=colours, zorder=3)
+            inks = [_colour(number) for number in range(len(places))]
+            ax.hlines(places, low, high, inks, lw=1)
+            ax.hlines(places, left, right, inks, lw=4)
+            ax.scatter(middle, places, s=22, c="white", edgecolors=inks, zorder=3)
     for ax in axes.flat[len(columns) :]:
         ax.set_visible(False)
     weights = fit.variables["weight"].mean(axis=0)

@@ -74,7 +74,7 @@ def relabelled(rows: Rows, mixing: Mixing, posterior: xr.Dataset) -> xr.Dataset:
 def _foreign_order(rows: Rows, mixing: Mixing, variables: dict[str, Floats]) -> Ints:
     weights = variables["weight"]
     least = np.minimum(0.1 / rows.counts.sum(), weights.max(axis=1, keepdims=True))
-    sizes = None if mixing.kind == "fixed" else 1.0 * (weights >= least)
+    sizes = None if mixing.kind == "fixed" else (weights >= least).astype(float)
     return relabelled_order(rows, packed(rows, variables), sizes)
 
 

@@ -7,7 +7,14 @@ import pandas as pd
 import xarray as xr
 
 from bayes_models.families.allocation import UNKNOWN
-from bayes_models.families.draws import draw_labels, mean_probabilities, row_blocks, weigh
+from bayes_models.families.draws import (
+    ComponentDraws,
+    draw_labels,
+    mean_probabilities,
+    row_blocks,
+    weigh,
+)
+from bayes_models.families.joint import JointFamily
 from bayes_models.imputation import Imputations
 from bayes_models.likelihood import MAX_CELLS, require_room
 from bayes_models.mixtures.data import Mixing, MixtureData, Rows
@@ -34,16 +41,13 @@ def lasting_names(
     return {int(place): names[place] for place in np.flatnonzero(lasting)}
 
 
-def membership_table(
-    probabilities: Floats, names: dict[int, Hashable], index: pd.Index
-) -> pd.DataFrame:
-    """Rows × the named components, from components × rows. Any others share one column."""
-    labels, named = list(names.values()), list(names)
-    if len(names) < len(probabilities):
-        rest = (~np.isin(np.arange(len(probabilities)), named)) @ probabilities
-        probabilities = np.vstack([probabilities[named], rest])
+def gathering(names: dict[int, Hashable], count: int) -> tuple[pd.Index, Floats]:
+    """The columns of a table of membership, and the matrix that adds components into them."""
+    labels, matrix = list(names.values()), np.eye(count)[list(names)]
+    if len(names) < count:
         labels.append(OTHER if OTHER not in labels else f"{OTHER} components")
-    return pd.DataFrame(probabilities.T, index, pd.Index(labels, name="cluster"), copy=False)
+        matrix = np.vstack([matrix, 1 - matrix.sum(axis=0)])
+    return pd.Index(labels, name="cluster"), matrix
 
 
 def likeliest(table: pd.DataFrame, named: int) -> pd.DataFrame:
@@ -72,26 +76,32 @@ def predict_rows(
     joint = data.rows.joint.read(new_data)
     variables = parameter_draws(data.rows, mixing, posterior, affordable_draws(5 * len(joint)))
     draws = packed(data.rows, variables)
-    probabilities, logs = np.zeros((draws.weights.shape[1], len(joint))), np.empty((3, len(joint)))
-    ends = np.round((len(draws.weights) - 1) * np.array([1 - prob, 1 + prob]) / 2).astype(int)
-    for rows, part in row_blocks(joint):
-        each_draw, peak = np.empty((len(draws.weights), len(part))), np.full(len(part), -1e300)
-        for block in weigh(part, draws):
-            each_draw[block.draws] = block.log_density
-            earlier, peak = peak, np.maximum(peak, block.log_density.max(axis=0))
-            probabilities[:, rows] *= np.exp(earlier - peak)
-            shares = np.exp(block.log_density - peak)
-            probabilities[:, rows] += np.einsum("dkr,dr->kr", block.probabilities, shares)
-        total = probabilities[:, rows].sum(axis=0)
-        probabilities[:, rows] /= total
-        logs[0, rows] = peak + np.log(total / len(each_draw))
-        logs[1:, rows] = np.sort(each_draw.T)[:, ends].T
     names = lasting_names(data, mixing, variables)
-    table = membership_table(probabilities, names, new_data.index)
+    columns, matrix = gathering(names, draws.weights.shape[1])
+    probabilities, logs = np.empty((len(joint), len(columns))), np.empty((3, len(joint)))
+    for rows, part in row_blocks(joint):
+        shares, logs[:, rows] = _predict_block(part, draws, prob)
+        probabilities[rows] = (matrix @ shares).T
+    table = pd.DataFrame(probabilities, new_data.index, columns, copy=False)
     with np.errstate(over="ignore"):
         density = dict(zip(["density", "lower", "upper"], np.exp(logs), strict=True))
     shares_of = {f"probability_{name}": column.to_numpy() for name, column in table.items()}
     return likeliest(table, len(names)).assign(log_density=logs[0], **density, **shares_of)
+
+
+def _predict_block(joint: JointFamily, draws: ComponentDraws, prob: float) -> tuple[Floats, Floats]:
+    """Components × rows of membership; and the logs of the mean density and of its interval."""
+    count, components = draws.weights.shape
+    logs, peak = np.empty((count, len(joint))), np.full(len(joint), -1e300)
+    shares = np.zeros((components, len(joint)))
+    for block in weigh(joint, draws):
+        logs[block.draws] = block.log_density
+        earlier, peak = peak, np.maximum(peak, block.log_density.max(axis=0))
+        shares *= np.exp(earlier - peak)
+        shares += np.einsum("dkr,dr->kr", block.probabilities, np.exp(block.log_density - peak))
+    total, ends = shares.sum(axis=0), np.rint((count - 1) * np.array([1 - prob, 1 + prob]) / 2)
+    interval = np.sort(logs.T)[:, ends.astype(int)].T
+    return shares / total, np.vstack([peak + np.log(total / count), interval])
 
 
 def pointwise(rows: Rows, mixing: Mixing, posterior: xr.Dataset, expand: bool) -> xr.DataArray:
@@ -111,7 +121,7 @@ def pointwise(rows: Rows, mixing: Mixing, posterior: xr.Dataset, expand: bool) -
         logs = np.repeat(logs, rows.counts.astype(np.int64), axis=1)
     else:
         logs *= rows.counts
-    coords = {dim: posterior[dim] for dim in ("chain", "draw")}
+    coords = {dim: posterior[dim].to_numpy() for dim in ("chain", "draw")}
     coords |= {"copy": np.arange(logs.shape[1])} if expand else {"row": kept}
     return xr.DataArray(logs.reshape(posterior.sizes["chain"], -1, logs.shape[1]), coords)
 

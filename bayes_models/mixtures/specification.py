@@ -14,8 +14,10 @@ from bayes_models.mixtures import declaration, prediction
 from bayes_models.mixtures.completion import complete_links
 from bayes_models.mixtures.data import Mixing, MixtureData
 from bayes_models.mixtures.declaration import COMPONENT, OBSERVATION
+from bayes_models.mixtures.evidence import mixture_evidence
 from bayes_models.mixtures.posterior import SIZE, relabelled
 from bayes_models.mixtures.sampler.driver import MixtureSampler
+from inference.comparison.evidence.result import Evidence
 from inference.sampling.contract import Draws, Specification
 from inference.sampling.provenance import checked_specification
 
@@ -69,6 +71,11 @@ class MixtureSpecification(Specification):
         sizes = posterior.get(SIZE, posterior["weight"] * self.data.rows.counts.sum())
         lasting = (sizes >= 1).mean(["chain", "draw"]) >= _LASTING
         return quantities.isel({COMPONENT: lasting.to_numpy()})
+
+    def evidence(
+        self, model: pm.Model, posterior: xr.Dataset | None, rng: np.random.Generator
+    ) -> Evidence:
+        return mixture_evidence(self.data, self.mixing, model, posterior, rng)
 
     def predict(
         self, model: pm.Model, post: xr.DataTree, new_data: pd.DataFrame, **options: Any

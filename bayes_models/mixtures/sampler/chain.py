@@ -7,6 +7,7 @@ import numpy as np
 
 from bayes_models.families.allocation import UNKNOWN, members_of, new_block, new_members, settle
 from bayes_models.families.contract import BLOCK
+from bayes_models.families.draws import ComponentDraws, weigh
 from bayes_models.mixtures.data import Mixing, Rows
 from bayes_models.mixtures.sampler.split_merge import LINES
 from bayes_models.mixtures.sampler.state import (
@@ -23,6 +24,7 @@ from inference.arrays import Floats, Ints
 
 MAX_COMPONENTS = 1024
 _FIRST_SLOTS = 32
+_STRAYS_FOR_EACH_MOVE = 16
 #: A component sits out a sweep if its weight is worth fewer rows than this.
 _LEAST_ROWS = 0.1
 _NO_RECORD = Record(0, 0, np.zeros((0, 0, 0)), np.zeros((0, 0)))
@@ -55,7 +57,7 @@ class Chain:
             plain=not len(known) and bool((counts == 1).all()),
             least_log_weight=least,
         )
-        self._scalars = np.zeros(1, SCALARS)
+        self._scalars, self._strays = np.zeros(1, SCALARS), np.zeros(0, np.int64)
         self._make_room(mixing.bound or rows.classes + _FIRST_SLOTS)
         self._first_shared = self._linked.read()[1]
         self._pair = Pair(
@@ -86,6 +88,7 @@ class Chain:
             log_weights=np.full(slots, -np.inf),
             sizes=np.zeros(slots),
             entries=entries,
+            strays=self._strays,
             free=free,
             listed=np.zeros(slots, np.int64),
             listed_log_weights=np.zeros(slots),
@@ -141,6 +144,17 @@ class Chain:
         state.log_weights[:count] = np.log((sizes + 0.5) / (sizes + 0.5).sum())
         state.sizes[:count] = sizes
         self._restart(self.problem.concentration.scattered(rng))
+
+    def find_strays(self, moves: int) -> None:
+        """From now on, give so many moves a sweep to the rows now farthest from the clusters."""
+        position = self.position()
+        weights = position.sizes * (position.sizes >= min(5, position.sizes.max()))
+        draw = ComponentDraws(*(x[np.newaxis] for x in (weights, *position[2:4])))
+        logs = np.concatenate([block.log_density[0] for block in weigh(self.rows.joint, draw)])
+        single = np.flatnonzero(self.state.free == 1)
+        self._strays = single[np.argsort(logs[single])[: _STRAYS_FOR_EACH_MOVE * moves]]
+        self.state = self.state._replace(strays=self._strays)
+        self.problem = self.problem._replace(stray_moves=min(moves, len(single)))
 
     def _restart(self, concentration: float) -> None:
         scalars = self._scalars[0]

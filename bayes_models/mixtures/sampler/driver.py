@@ -41,6 +41,8 @@ class MixtureSampler(FastSampler[Chain]):
         position = find_start(self._rows, self._mixing, rng)
         state = Chain(self._rows, self._mixing)
         state.go_to(position)
+        if self._mixing.kind != "fixed":
+            state.find_strays(int(np.clip(len(self._rows.joint) // 1000, 1, 24)))
         return state
 
     def tune(self, state: Chain, rng: np.random.Generator, iterations: int) -> None:

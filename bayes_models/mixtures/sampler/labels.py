@@ -5,7 +5,7 @@ import numpy as np
 from bayes_models.families import linked
 from bayes_models.families.allocation import fill_uniform, weigh_block
 from bayes_models.families.contract import BLOCK, Members
-from bayes_models.mixtures.sampler.state import SPARE, Problem, State
+from bayes_models.mixtures.sampler.state import SPARE, TRUE, Problem, State
 from bayes_models.numerics.binomial import binomial
 from bayes_models.numerics.logarithm import vector_log
 from inference.arrays import Floats
@@ -15,7 +15,7 @@ from inference.subroutines import subroutine
 @subroutine()
 def draw_from_prior(state: State, rng: np.random.Generator, slot: int) -> None:
     members = state.members
-    linked.propose(state.table, rng, slot, members.rows[:0], members.weights[:0], np.bool_(True))
+    linked.propose(state.table, rng, slot, members.rows[:0], members.weights[:0], TRUE)
 
 
 @subroutine(hot=True)
@@ -173,9 +173,9 @@ def group(problem: Problem, state: State) -> Members:
             cursors[slot] = members.edges[count]
             count += 1
     for e in range(len(slots)):
-        slot = np.uint64(slots[e])
-        place = np.uint64(cursors[slot])
-        cursors[slot] += 1
+        own = np.uint64(slots[e])  # unsigned, so that no index is checked for being negative
+        place = np.uint64(cursors[own])
+        cursors[own] += 1
         members.rows[place] = entries.rows[e]
         if not problem.plain:
             members.weights[place] = entries.copies[e]

@@ -12,18 +12,18 @@ import numpy as np
 
 from bayes_models.families import linked
 from bayes_models.families.contract import BLOCK
-from bayes_models.mixtures.sampler.state import SPARE, Pair, Problem, State
+from bayes_models.mixtures.sampler.state import ONE, SPARE, TRUE, Pair, Problem, State, unliteral
 from bayes_models.mixtures.sampler.weights import log_cluster_prior
 from bayes_models.numerics.binomial import binomial
 from inference.subroutines import subroutine
 
 # Lines of `Pair.copies`: all copies of each row; those that must stay on each side; those on each
 # side now; and those on each side in the launch.
-_ALL, _FIXED, _NOW, _TRIAL = (np.int64(line) for line in (0, 1, 3, 5))
+_ALL, _FIXED, _NOW, _TRIAL = map(unliteral, (0, 1, 3, 5))
 LINES = 7
 #: A launch looks at about this many rows, at the least.
 _LAUNCH_ROWS = 1024
-_DRAW = np.bool_(True)
+_NONE, _TWO = unliteral(0), unliteral(2)
 
 
 @subroutine()
@@ -63,7 +63,7 @@ def split_or_merge(problem: Problem, state: State, pair: Pair, rng: np.random.Ge
         _commit(problem, state, pair, size, _TRIAL + 1, b, spare + 1)
     # The launch's probability is below 1, so most merges are rejected without it.
     elif not splitting and -gain > level and _launch(state, pair, rng, size, _NOW) - gain > level:
-        _commit(problem, state, pair, np.int64(0), _ALL, b, spare + 2)
+        _commit(problem, state, pair, _NONE, _ALL, b, spare + 2)
         _commit(problem, state, pair, size, _ALL, a, spare + 2)
 
 
@@ -136,14 +136,14 @@ def _select(pair: Pair, size: int, line: int) -> int:
 
 
 @subroutine(hot=True)
-def _evaluate(state: State, slot: int, slots: int, row: int) -> int:
-    """Log-densities of the row's block under consecutive slots. Returns the block's first row."""
+def evaluate_block(state: State, slot: int, slots: int, row: int, end: int) -> int:
+    """Log-densities of the row's block, up to `end`, under consecutive slots. Returns its start."""
     first, logs = row - row % BLOCK, state.block.logs
     for j in range(slots):
         state.listed[j] = slot + j
         for i in range(BLOCK):
             logs[j, i] = 0.0
-    last = min(first + BLOCK, len(state.free))
+    last = min(first + BLOCK, end)
     linked.add_log_density(state.table, state.listed[:slots], first, last, logs)
     return first
 
@@ -158,7 +158,7 @@ def _evidence(
     total = linked.propose(state.table, rng, slot, rows, copies, draw)
     for e in range(count):
         if rows[e] >= first + BLOCK:
-            first = _evaluate(state, slot, np.int64(1), rows[e])
+            first = evaluate_block(state, slot, ONE, rows[e], len(state.free))
         total += copies[e] * state.block.logs[0, rows[e] - first]
     return total
 
@@ -181,7 +181,7 @@ def _launch(state: State, pair: Pair, rng: np.random.Generator, size: int, line:
         for side in range(2):
             count = _select(pair, size, _TRIAL + side)
             rows, weights = pair.chosen_rows[:count], pair.chosen_copies[:count]
-            linked.propose(state.table, rng, spare + side, rows, weights, _DRAW)
+            linked.propose(state.table, rng, spare + side, rows, weights, TRUE)
         odds = _sum(pair, size, _TRIAL + 1) / _sum(pair, size, _TRIAL) if scan or alone else 1.0
         final = scan == scans
         log_q = _divide(
@@ -197,7 +197,7 @@ def _divide(
 ) -> float:  # fmt: skip
     """Share the free copies between the launch components, in the blocks that `mask` leaves."""
     copies, logs, first, log_q = pair.copies, state.block.logs, -BLOCK, 0.0
-    log_odds, start = math.log(odds), pair.rows[0] // BLOCK
+    log_odds, start, launch = math.log(odds), pair.rows[0] // BLOCK, len(state.sizes) - SPARE
     for i in range(size):
         row, free = pair.rows[i], copies[_ALL, i] - copies[_FIXED, i] - copies[_FIXED + 1, i]
         to_b = 0.0
@@ -205,7 +205,7 @@ def _divide(
             free = 0.0
         if free > 0.0:
             if row >= first + BLOCK:
-                first = _evaluate(state, len(state.sizes) - SPARE, np.int64(2), row)
+                first = evaluate_block(state, launch, _TWO, row, len(state.free))
             logit = min(max(log_odds + logs[1, row - first] - logs[0, row - first], -600.0), 600.0)
             ratio = math.exp(logit)
             if line == _NOW:

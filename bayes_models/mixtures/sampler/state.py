@@ -4,7 +4,7 @@ Components live in numbered slots. Known classes have the first ones, and the la
 scratch. An *entry* says that so many copies of a row belong to a slot.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -13,7 +13,14 @@ from bayes_models.families.contract import Members
 from bayes_models.numerics.positive import PositiveDensity
 from inference.arrays import Floats, Ints
 
+
+def unliteral[T: (int, bool)](value: T) -> T:
+    """A constant as a NumPy scalar. Numba compiles a function anew for each literal it is given."""
+    return cast(T, np.array(value)[()])
+
+
 SPARE = 3
+ONE, TRUE = unliteral(1), unliteral(True)
 
 SCALARS = np.dtype(
     [
@@ -39,6 +46,7 @@ class Problem(NamedTuple):
     pinned: int  # the labelled rows, which are the first entries for good
     plain: bool  # every row counts once, and none is labelled
     least_log_weight: float  # lighter components sit out a sweep
+    stray_moves: int = 0  # in each sweep
 
 
 class Entries(NamedTuple):
@@ -53,6 +61,7 @@ class State(NamedTuple):
     log_weights: Floats
     sizes: Floats
     entries: Entries
+    strays: Ints  # see strays.py
     # Scratch
     free: Floats  # the copies of each row that a sweep allocates
     listed: Ints

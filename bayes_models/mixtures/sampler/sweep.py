@@ -8,6 +8,7 @@ from bayes_models.families import linked
 from bayes_models.mixtures.sampler.labels import allocate, draw_from_prior, group
 from bayes_models.mixtures.sampler.split_merge import split_or_merge
 from bayes_models.mixtures.sampler.state import SPARE, Pair, Problem, Record, State
+from bayes_models.mixtures.sampler.strays import move_strays
 from bayes_models.mixtures.sampler.weights import break_sticks, draw_weights, update_concentration
 from inference.compiled import kernel
 from inference.references import refer_to
@@ -38,7 +39,8 @@ def _run(
 ) -> bool:  # fmt: skip
     scalars = state.scalars[0]
     while scalars.clock < until:
-        if problem.bound == 0 and not break_sticks(problem, state, rng, int(moves) + 2):
+        wanted = int(moves) + problem.stray_moves + 2
+        if problem.bound == 0 and not break_sticks(problem, state, rng, wanted):
             return False
         log_likelihood = allocate(problem, state, rng)
         scalars.log_likelihood += log_likelihood
@@ -47,6 +49,8 @@ def _run(
             _keep(problem, state, record, rng, log_likelihood)
         for _ in range(int(moves * scalars.clock) - int(moves * (scalars.clock - 1))):
             split_or_merge(problem, state, pair, rng)
+        if problem.stray_moves:
+            move_strays(problem, state, pair, rng)
         members = group(problem, state)
         linked.update(state.table, rng, members)
         update_concentration(problem, state, rng, len(members.slots))

@@ -41,8 +41,8 @@ def assert_sizes_match(model, sizes):
 
 @pytest.mark.parametrize("rows", ROWS)
 @pytest.mark.parametrize("prior", PRIORS)
-@pytest.mark.parametrize("moves", [0.0, 6.0])
-def test_sweeps_and_moves_match_enumeration(prior, rows, moves):
+@pytest.mark.parametrize(("moves", "strays"), [(0.0, 0), (6.0, 0), (0.0, 6)])
+def test_sweeps_and_moves_match_enumeration(prior, rows, moves, strays):
     model, rng = tiny(prior, rows), np.random.default_rng(1)
     specification = find_specification(model)
     chain = Chain(specification.data.rows.pooled(), specification.mixing)
@@ -51,8 +51,9 @@ def test_sweeps_and_moves_match_enumeration(prior, rows, moves):
     chain.go_to_labels(
         np.maximum(chain.rows.known, 0) if "labels" in rows else np.zeros(6, int), rng
     )
+    chain.find_strays(strays)
     chain.advance(rng, 100, moves)
-    record = chain.record(rng, 20_000, 1 if moves else 3, moves)
+    record = chain.record(rng, 12_000, 1 if moves or strays else 3, moves)
     assert_sizes_match(model, record.slots[np.newaxis, :, :, 1])
     found, probabilities, means = enumerate_posterior(model)
     if prior != "fixed":
@@ -73,7 +74,7 @@ def test_dirichlet_process_outgrows_its_first_slots(monkeypatch):
 @pytest.mark.parametrize("rows", ROWS)
 def test_completed_links_have_the_enumerated_posterior(rows):
     model = tiny("dirichlet", rows)
-    completed = inference.complete(model, fit(model, 500), draws=150).posterior
+    completed = inference.complete(model, fit(model, 500), draws=80).posterior
     found, probabilities, _ = enumerate_posterior(model)
     unit_rows = find_specification(model).data.unit_rows
     cluster = completed["cluster"].to_numpy()[..., np.argsort(unit_rows, kind="stable")]

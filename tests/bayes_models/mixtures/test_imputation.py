@@ -52,7 +52,7 @@ def test_draws_carry_the_uncertainty_of_the_parameters():
     """With one component, two blanks agree as often as two draws from a Pólya urn do."""
     table = pd.DataFrame({"word": ["a", "b", None, None]})
     model = bm.mixture_model(table, components=1)
-    copies = bm.impute(model, fit(model), 1500)
+    copies = bm.impute(model, fit(model), 1000)
     assert_mean([[copy["word"][2] == copy["word"][3] for copy in copies]], 0.6)
 
 

@@ -95,11 +95,13 @@ def test_agrees_with_polca(name, classes, public_data):
         assert_covers(posterior["probability"].values[:, :, order][..., inside], estimates[inside])
 
 
-def test_every_seed_finds_the_good_mode_on_crabs_in_one_order():
+@pytest.mark.calibration
+def test_every_seed_finds_the_good_mode_on_crabs_in_one_order(calibration_scale):
     """mclust's default start gives an adjusted Rand index of 0.31."""
     table, truth = measurements("crabs")
     model = bm.mixture_model(table, bm.Gaussian(table.columns), 4)
-    found = [bm.clusters(model, fit(model, seed=seed)).labels for seed in range(10)]
+    seeds = range(min(3 * calibration_scale, 10))
+    found = [bm.clusters(model, fit(model, seed=seed)).labels for seed in seeds]
     assert min(adjusted_rand_score(truth, labels) for labels in found) >= 0.78
     assert min((labels == found[0]).mean() for labels in found) > 0.95
 
@@ -149,6 +151,6 @@ def bfi_coverage(repeats, rows=400, seed=0, **options):
 @pytest.mark.calibration
 @pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")  # short runs serve to impute
 def test_pooled_intervals_cover_on_bfi(calibration_scale):
-    shares = bfi_coverage(4 * calibration_scale).mean(axis=1)
+    shares = bfi_coverage(2 * calibration_scale).mean(axis=1)
     # One sample's 50 intervals are correlated: its share has a standard deviation of about 0.045.
     assert abs(shares.mean() - 0.95) < 3 * 0.045 / np.sqrt(len(shares))

@@ -1,0 +1,53 @@
+"""The evidence of a mixture with a fixed number of components."""
+
+from dataclasses import replace
+
+import numpy as np
+import pymc as pm
+import xarray as xr
+
+from bayes_models.families.draws import weigh
+from bayes_models.families.evidence import integrate_components
+from bayes_models.mixtures.data import Mixing, MixtureData
+from bayes_models.mixtures.declaration import COMPONENT
+from bayes_models.mixtures.posterior import packed
+from inference.arrays import Floats
+from inference.comparison.evidence.result import Evidence, data_digest
+from inference.comparison.evidence.route import required
+from inference.comparison.evidence.space import Values
+
+
+def mixture_evidence(
+    data: MixtureData,
+    mixing: Mixing,
+    model: pm.Model,
+    posterior: xr.Dataset | None,
+    rng: np.random.Generator,
+) -> Evidence:
+    """Of the rows, each as often as it counts, and of any known classes."""
+    if mixing.kind != "fixed":
+        raise ValueError(
+            f'The evidence of a mixture with components="{mixing.kind}" cannot be found by bridge '
+            "sampling. Its n_clusters already weighs the number of components. Fit fixed numbers "
+            "(components=2, 3, ...), or compare models by cross-validation with inference.compare."
+        )
+    rows = data.rows.pooled()
+
+    def log_likelihood(values: Values) -> Floats:
+        logs = np.zeros(len(values["weight"]))
+        for block in weigh(rows.joint, packed(rows, dict(values)), rows.known):
+            logs[block.draws] += block.log_density @ rows.counts[block.rows]
+        return logs
+
+    found = integrate_components(
+        model,
+        required(posterior),
+        rng,
+        rows.joint,
+        log_likelihood,
+        needs=["weight"],
+        dims=[COMPONENT],
+        exchangeable=np.setdiff1d(np.arange(mixing.bound), rows.known),
+    )
+    columns = (data.table[name] for name in rows.joint.columns)
+    return replace(found, data=data_digest(columns, data.rows.counts))

@@ -66,26 +66,36 @@ def find_precisions(core: Core, slot: int, out: Floats) -> None:
 
 @subroutine()
 def _move_unit_shape(core: Core, rng: np.random.Generator, slot: int, mode: int) -> float:
-    """The shape of EV, proposed as the direction of a Wishart matched to its conditional."""
+    """The shape S of EV, proposed as the direction of a Wishart matched to its conditional.
+
+    Given the determinant of G = cS, that conditional is exp(−tr(AS)/2), with A = cR + τ · spread.
+    A proposal may not look at c, and takes a typical value.
+    """
     d, dof, prior_rate = len(core.values), core.shape_dof, core.shape_rate
     root, matrix = part(core, SHAPE, slot), core.matrices[0]
     rate, before = core.vectors[0, : len(root)], core.vectors[1, : len(root)]
-    volume = part(core, VOLUME, slot)[0]
-    copy(rate, prior_rate)
-    multiply(rate, dof * math.exp(-wishart.log_det_rate(prior_rate, d, matrix) / d))
-    add_multiple(rate, volume, core.spread[slot])
-    matched = max(math.exp(wishart.log_det_rate(rate, d, matrix) / d), dof)
-    freedom = d - 1.0 if len(root) == d else 0.5 * d * (d + 1) - 1.0
-    matched += freedom / d * (1.0 - dof / matched)
+    if mode == GIBBS:
+        log_c = wishart.log_det(root, d) / d
+    else:
+        log_c = math.log(dof) - wishart.log_det_rate(prior_rate, d, matrix) / d
+    set_to(rate, 0.0)
+    add_multiple(rate, math.exp(log_c), prior_rate)
+    add_multiple(rate, part(core, VOLUME, slot)[0], core.spread[slot])
+    matched = math.exp(wishart.log_det_rate(rate, d, matrix) / d)
+    freedom = (d - 1.0 if len(root) == d else 0.5 * d * (d + 1) - 1.0) / d
+    matched += freedom if mode == GIBBS else freedom * (1.0 - dof / matched)
+    matched = max(matched, dof)
     copy(before, root)
     weight = gain = 0.0
     for turn in range(0 if mode == GIBBS else 1, 2):
         if turn == 1 and mode != KEEP:
             wishart.draw(rng, root, matched, rate, d, matrix, mode)
-        weight = wishart.log_density(root, dof, prior_rate, d, matrix, True)
+        if mode == GIBBS:
+            weight = -0.5 * wishart.trace(root, rate, d) * math.exp(-wishart.log_det(root, d) / d)
+        else:
+            weight = wishart.log_density(root, dof, prior_rate, d, matrix, True)
         weight -= wishart.log_density(root, matched, rate, d, matrix, True)
-        fit = multiplier(core, slot, d) * wishart.trace(root, core.spread[slot], d)
-        gain = weight - 0.5 * fit - gain
+        gain = weight - gain
     if mode == GIBBS and not accepts(rng, gain):
         copy(root, before)
     if mode <= DRAW:  # the determinant is not in the likelihood, so it comes from the prior

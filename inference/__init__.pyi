@@ -23,3 +23,6 @@ from .pooling import pool as pool
 from .sampling.completion import complete as complete
 from .comparison.evidence.result import Evidence as Evidence
 from .comparison.evidence.route import evidence as evidence
+from .comparison.evidence.odds import BayesFactor as BayesFactor
+from .comparison.evidence.odds import bayes_factor as bayes_factor
+from .comparison.evidence.odds import model_probabilities as model_probabilities

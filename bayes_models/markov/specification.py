@@ -11,10 +11,12 @@ import xarray as xr
 
 from bayes_models.imputation import Imputations
 from bayes_models.markov import declaration, pointwise, prediction
+from bayes_models.markov.evidence import markov_evidence
 from bayes_models.markov.posterior import relabelled
 from bayes_models.markov.sampler import HiddenMarkovSampler
 from bayes_models.markov.series import Series
 from inference.arrays import Floats
+from inference.comparison.evidence.result import Evidence
 from inference.sampling.contract import Specification
 from inference.sampling.provenance import checked_specification
 
@@ -53,6 +55,11 @@ class HiddenMarkovSpecification(Specification):
 
     def monitored(self, posterior: xr.Dataset) -> xr.Dataset:
         return super().monitored(relabelled(self.series, posterior))
+
+    def evidence(
+        self, model: pm.Model, posterior: xr.Dataset | None, rng: np.random.Generator
+    ) -> Evidence:
+        return markov_evidence(self.series, self.states, model, posterior, rng)
 
     def predict(
         self, model: pm.Model, post: xr.DataTree, new_data: pd.DataFrame, **options: Any

@@ -11,9 +11,11 @@ import pytensor.tensor as pt
 import xarray as xr
 
 from bayes_models.providers.data import ProviderData
+from bayes_models.providers.evidence import provider_evidence
 from bayes_models.providers.prediction import predict_rows
 from bayes_models.providers.priors import ResolvedPriors
 from bayes_models.providers.sampler.chain import ProviderSampler
+from inference.comparison.evidence.result import Evidence
 from inference.sampling.contract import Specification
 from inference.sampling.provenance import checked_specification
 
@@ -82,6 +84,11 @@ class ProviderSpecification(Specification):
         else:
             trials = pm.Data("trials", data.size.astype(np.int64), dims="row")
             pm.Binomial("outcome", trials, logit_p=eta, observed=events, dims="row")
+
+    def evidence(
+        self, model: pm.Model, posterior: xr.Dataset | None, rng: np.random.Generator
+    ) -> Evidence:
+        return provider_evidence(self.data, model, posterior, rng)
 
     def predict(
         self, model: pm.Model, post: xr.DataTree, new_data: pd.DataFrame, **options: Any

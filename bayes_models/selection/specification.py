@@ -14,6 +14,7 @@ from bayes_models.selection.averaging import CoefficientDraws, predict_outcome
 from bayes_models.selection.data import SelectionData
 from bayes_models.selection.model_prior import ModelPrior
 from inference.arrays import Bools, Floats
+from inference.comparison.evidence.result import Evidence
 from inference.sampling.contract import Specification
 from inference.sampling.edits import find_edit
 from inference.sampling.provenance import checked_specification
@@ -83,6 +84,15 @@ class SelectionSpecification(Specification):
         raise ValueError(
             f"Models cannot be enumerated under prior={self.prior_setting['prior']!r}. "
             "Sample them with post = inference.sample(model), and pass `post` too."
+        )
+
+    def evidence(
+        self, model: pm.Model, posterior: xr.Dataset | None, rng: np.random.Generator
+    ) -> Evidence:
+        raise ValueError(
+            f"The evidence under prior={self.prior_setting['prior']!r} is not known. "
+            "bm.model_space(model, post) gives the probabilities of its submodels; compare it with "
+            "other models by inference.predictive_loss or by cross-validation."
         )
 
     def enumerate_unedited(self, model: pm.Model, top: int, cores: int | None) -> Enumeration:

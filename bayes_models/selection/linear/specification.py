@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import xarray as xr
 
 from bayes_models import tables
 from bayes_models.selection.data import SelectionData
+from bayes_models.selection.evidence import selection_evidence
 from bayes_models.selection.linear.basis import Basis, working_basis
 from bayes_models.selection.linear.criteria import Criterion
 from bayes_models.selection.linear.declaration import declare_linear
@@ -19,6 +21,7 @@ from bayes_models.selection.linear.sampler import LinearSampler
 from bayes_models.selection.model_prior import ModelPrior
 from bayes_models.selection.specification import Enumeration, SelectionSpecification
 from inference.arrays import Bools, Floats
+from inference.comparison.evidence.result import Evidence
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +43,11 @@ class LinearSpecification(SelectionSpecification):
 
     def enumerate(self, top: int, cores: int | None = None) -> Enumeration:
         return Enumerator(self.basis, self.model_prior, self.criterion, cores).run(top)
+
+    def evidence(
+        self, model: pm.Model, posterior: xr.Dataset | None, rng: np.random.Generator
+    ) -> Evidence:
+        return selection_evidence(self, posterior, rng)
 
     def log_bayes_factors(self, models: Bools) -> Floats:
         fits = residual_ratios(self.basis.gram, self.basis.starts, models)

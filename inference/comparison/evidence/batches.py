@@ -19,8 +19,10 @@ from inference.arrays import Floats
 #: Blocks are sized so that the largest intermediate array has about this many elements.
 _BLOCK_ELEMENTS = 1 << 17
 #: Compiling takes seconds, so it pays only if NumPy would need this long for a point.
-_SLOW_SECONDS = 1e-3
-_PROBE = 4
+_SLOW_SECONDS, _OVERHEAD_SECONDS = 5e-4, 0.01
+_PROBE = 32
+#: Raised by an Op with no Python code, or whose results differ in shape from point to point.
+_NOT_IN_NUMPY = (NotImplementedError, ValueError, TypeError, IndexError)
 
 # PyTensor's own Python code for these would visit the elements one by one.
 _ELEMENTWISE: dict[type, Callable[..., Any]] = {
@@ -49,30 +51,35 @@ class Batched:
         self._outputs = clone_replace(
             list(outputs), fixed | dict(zip(inputs, self._inputs, strict=True))
         )
+        self._evaluate = self._with_numpy
         self._block, self._largest = 0, 1
 
     def __call__(self, *arrays: Floats) -> list[Floats]:
         with np.errstate(all="ignore"):
-            if not self._block:
-                self._plan([each[:_PROBE] for each in arrays])
-            blocks = [
-                self._evaluate([each[first : first + self._block] for each in arrays])
-                for first in range(0, len(arrays[0]), self._block)
-            ]
+            try:
+                return self._in_blocks(arrays)
+            except _NOT_IN_NUMPY:
+                if self._evaluate == self._point_by_point:
+                    raise
+                self._evaluate, self._block = self._point_by_point, len(arrays[0])
+                return self._in_blocks(arrays)
+
+    def _in_blocks(self, arrays: Sequence[Floats]) -> list[Floats]:
+        if not self._block:
+            self._plan(arrays)
+        blocks = [
+            self._evaluate([each[first : first + self._block] for each in arrays])
+            for first in range(0, len(arrays[0]), self._block)
+        ]
         return [np.concatenate(parts) for parts in zip(*blocks, strict=True)]
 
-    def _plan(self, probe: list[Floats]) -> None:
-        self._evaluate = self._with_numpy
-        try:
-            self._with_numpy([each[:1] for each in probe])
-            started = time.thread_time()
-            self._with_numpy(probe)
-            slow = time.thread_time() - started > 0.02 + _SLOW_SECONDS * _PROBE
-        except NotImplementedError:  # an Op with no Python code, or none for batches
-            slow = True
-        if slow:
+    def _plan(self, arrays: Sequence[Floats]) -> None:
+        self._with_numpy([each[:1] for each in arrays])
+        self._block = max(1, _BLOCK_ELEMENTS // self._largest)
+        probe, started = min(self._block, _PROBE), time.thread_time()
+        self._with_numpy([each[:probe] for each in arrays])
+        if time.thread_time() - started > _OVERHEAD_SECONDS + _SLOW_SECONDS * probe:
             self._evaluate = self._point_by_point
-        self._block = max(1, _BLOCK_ELEMENTS * len(probe[0]) // self._largest)
 
     @cached_property
     def _program(self) -> tuple[FunctionGraph, list[Any]]:
@@ -97,7 +104,7 @@ class Batched:
         for node in nodes:
             results = _perform(node, [value(each) for each in node.inputs])
             known.update(zip(node.outputs, results, strict=True))
-            if not self._block and np.shape(results[0])[:1] == (len(arrays[0]),):
+            if not self._block:
                 self._largest = max(self._largest, np.size(results[0]))
         return [
             np.broadcast_to(value(stacked), (len(arrays[0]), *np.shape(value(stacked))[-n:][:n]))

@@ -1,6 +1,7 @@
 """Warp-III bridge sampling on arrays, with an error that allows for autocorrelation."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,8 +17,6 @@ from inference.comparison.evidence.result import Evidence
 type LogDensity = Callable[[Floats], Floats]
 
 METHOD = "bridge sampling"
-MIN_DRAWS, MIN_CHAIN_LENGTH = 100, 20
-MAX_DIMENSION = 5000
 #: The least number of independent draws, on each side, where posterior and proposal overlap.
 MIN_OVERLAPPING = 25
 MIN_ESS = 50
@@ -30,18 +29,9 @@ _FOLDS = 5
 def bridge(draws: Floats, log_density: LogDensity, rng: np.random.Generator) -> Evidence:
     """Estimate the log of a density's integral from its draws, shaped (chain, draw, coordinate)."""
     chains, length, dimension = draws.shape
-    if chains * length < MIN_DRAWS or length < MIN_CHAIN_LENGTH:
-        raise ValueError(
-            f"Bridge sampling needs at least {MIN_DRAWS} draws, and {MIN_CHAIN_LENGTH} in each "
-            f"chain; there are {chains} × {length}."
-        )
-    if dimension > MAX_DIMENSION:
-        raise ValueError(
-            f"Bridge sampling takes at most {MAX_DIMENSION:,} parameters, not {dimension:,}. "
-            "Integrate some out, or compare by cross-validation."
-        )
     at_draws, at_proposals = _log_ratios(draws.reshape(-1, dimension), log_density, rng)
-    return _estimate(at_draws.reshape(chains, length), at_proposals, _chain_problems(draws))
+    found = solve_bridge(at_draws.reshape(chains, length), at_proposals)
+    return replace(found, problems=_chain_problems(draws) or found.problems)
 
 
 def _log_ratios(
@@ -90,11 +80,15 @@ def _ess(terms: Floats) -> float:
     return min(float(array_stats.ess((terms - terms.mean()) / spread, method="mean")), terms.size)
 
 
-def _estimate(at_draws: Floats, at_proposals: Floats, problems: list[str]) -> Evidence:
-    """Solve Meng and Wong's equation for the optimal bridge, and judge the solution."""
+def solve_bridge(at_draws: Floats, at_proposals: Floats) -> Evidence:
+    """Solve Meng and Wong's equation for the optimal bridge, and judge the solution.
+
+    Both arguments are logs of the density over a normalised proposal: at (chain, draw) draws of
+    the former, and at independent draws of the latter.
+    """
     origin = float(np.median(at_draws))
     if not np.isfinite(at_proposals).any():
-        return Evidence(np.nan, np.inf, METHOD, (*problems, _poor_overlap(0.0)))
+        return Evidence(np.nan, np.inf, METHOD, (_poor_overlap(0.0),))
     at_draws, at_proposals = at_draws - origin, at_proposals - origin
     ess = _ess(at_draws)
     odds = ess / at_proposals.size
@@ -116,6 +110,7 @@ def _estimate(at_draws: Floats, at_proposals: Floats, problems: list[str]) -> Ev
     if overlapping > 1e-100:
         error = np.sqrt(sum(_mean(each / each.mean()).variance for each in shares(log)))
 
+    problems = []
     if ess < MIN_ESS:
         problems.append(f"The draws count for only {ess:.0f} independent ones: sample for longer.")
     elif overlapping < MIN_OVERLAPPING:
@@ -139,19 +134,21 @@ def _misfit(of_draws: Floats, of_proposals: Floats, odds: float) -> float:
 
 def _poor_overlap(overlapping: float) -> str:
     return (
-        f"Overlap is poor: about {overlapping:.0f} draws lie where the posterior and its normal "
+        f"Overlap is poor: about {overlapping:.0f} draws lie where the posterior and its "
         f"approximation meet, and {MIN_OVERLAPPING} are needed. Use more draws, or a "
         "parameterisation that is closer to normal."
     )
 
 
-def _chain_problems(draws: Floats) -> list[str]:
+def _chain_problems(draws: Floats) -> tuple[str, ...]:
     half = draws.shape[1] // 2
     split = np.concatenate([draws[:, :half], draws[:, -half:]])
     within, between = split.var(axis=1, ddof=1).mean(axis=0), split.mean(axis=1).var(axis=0, ddof=1)
     if not (within > 0).all():
-        return ["A parameter does not move within the chains."]
+        return ("A parameter does not move within the chains.",)
     r_hat = np.sqrt(1 - 1 / half + between / within).max()
     if r_hat > MAX_R_HAT:
-        return [f"The chains disagree (R-hat {r_hat:.2f}): they are too short or in several modes."]
-    return []
+        return (
+            f"The chains disagree (R-hat {r_hat:.2f}): they are too short or in several modes.",
+        )
+    return ()

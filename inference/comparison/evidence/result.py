@@ -1,8 +1,13 @@
 """The result of ``inference.evidence``."""
 
+import hashlib
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
 
 
 @dataclass(frozen=True, repr=False)
@@ -23,7 +28,9 @@ class Evidence:
         None for an absolute figure. Under an improper prior only a ratio exists, and this names
         the model in its denominator. Two figures are comparable only if they agree in this.
     notes
-        Corrections that `log` includes.
+        Corrections that `log` includes, and what else a reader should know.
+    data
+        A digest of the observed values, if known. Odds between different data are refused by it.
 
     Examples
     --------
@@ -38,6 +45,7 @@ class Evidence:
     problems: tuple[str, ...] = ()
     relative_to: str | None = None
     notes: tuple[str, ...] = ()
+    data: str | None = None
 
     @property
     def reliable(self) -> bool:
@@ -71,3 +79,15 @@ def with_error(value: float, error: float) -> str:
         return f"{value:.4f}"
     places = min(max(1 - math.floor(math.log10(error)), 0), 6) if math.isfinite(error) else 1
     return f"{value:.{places}f} ± {error:.{places}f}"
+
+
+def data_digest(columns: Iterable[Any], counts: Any = 1) -> str:
+    """Of which values were observed and how often, so that their order and layout do not matter."""
+    total = 0
+    for column in columns:
+        values = pd.Series(np.ravel(column)).infer_objects()
+        weights = np.broadcast_to(counts, len(values))[values.notna()].astype(np.uint64)
+        values = values.dropna()
+        values = values.astype(float) + 0.0 if values.dtype.kind in "biuf" else values.astype(str)
+        total += int(pd.util.hash_pandas_object(values, index=False).to_numpy() @ weights)
+    return hashlib.sha256(str(total % 2**64).encode()).hexdigest()[:12]

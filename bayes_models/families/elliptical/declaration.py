@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.distributions.transforms import CholeskyCovTransform
 
 from bayes_models.families.elliptical.assembly import Assembly
 from bayes_models.families.elliptical.kernels import core
@@ -52,6 +53,8 @@ def declare(
                 pm.Wishart,
                 nu=int(dof),
                 V=priors.directions.T / rate @ priors.directions,
+                # PyMC's own takes its size from V, and so brings V's variables into the logp.
+                default_transform=CholeskyCovTransform(layout.d),
             )
         elif structure.ordered:  # the gaps between sorted exponential draws
             add(core.SHAPE, pm.Exponential, lam=np.arange(layout.d, 0, -1) * rate / 2)

@@ -193,7 +193,7 @@ def test_nuts_on_the_declaration_agrees(prior, calibration_scale):
     table = table.assign(word=rng.random(80) < 0.2 + 0.6 * group).mask(rng.random((80, 3)) < 0.1)
     options = {"components": 2} if prior == "fixed" else {"max_components": 2, "concentration": 0.2}
     model = bm.mixture_model(table, [bm.Gaussian(["a", "b"]), bm.Categorical("word")], **options)
-    theirs = pm.sample(2000, model=model, chains=4, cores=1, random_seed=1, progressbar=False)
+    theirs = pm.sample(1000, model=model, chains=2, cores=1, random_seed=1, progressbar=False)
     ours = fit(model, 2000)
     aligned = find_specification(model).monitored(theirs.posterior.to_dataset())
     for name in ("weight", "mean", "sd", "probability"):

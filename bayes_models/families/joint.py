@@ -57,8 +57,10 @@ class JointFamily:
         return any(part.keeps_latents for part in self.parts)
 
     @property
-    def density_error(self) -> float:
-        return float(np.linalg.norm([part.density_error for part in self.parts]))
+    def accuracy(self) -> dict[str, float]:
+        """Attributes for pointwise log-likelihoods: none, unless they are simulated."""
+        error = float(np.linalg.norm([part.density_error for part in self.parts]))
+        return {"simulation_error": error} if error else {}
 
     @property
     def simulation_seconds(self) -> float:

@@ -157,7 +157,8 @@ def clusters(
     specification = checked_specification(model, post, MixtureSpecification)
     data, mixing, rows = specification.data, specification.mixing, specification.data.rows
     posterior = post["posterior"].to_dataset()
-    variables = parameter_draws(rows, mixing, posterior, affordable_draws(len(rows.joint)))
+    most = affordable_draws(len(rows.joint), rows.joint)
+    variables = parameter_draws(rows, mixing, posterior, most)
     draws = packed(rows, variables)
     names = lasting_names(data, mixing, variables)
     if mixing.kind != "fixed":  # most of the work would go on components that hold no row

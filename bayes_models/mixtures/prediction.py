@@ -25,9 +25,13 @@ from inference.arrays import Floats
 OTHER = "other"
 
 
-def affordable_draws(rows: int) -> int:
-    """How many draws a summary of this many rows averages over. More rows need fewer."""
-    return int(np.clip(2e7 / rows, 100, 2000))
+def affordable_draws(rows: int, joint: JointFamily | None = None) -> int:
+    """How many draws a summary of this many rows averages over. More rows need fewer.
+
+    So do the families of `joint`, if they simulate their densities.
+    """
+    cost = 1 + (joint.simulation_seconds / 25e-9 if joint else 0)
+    return int(np.clip(2e7 / (rows * cost), 100, 2000))
 
 
 def lasting_names(
@@ -74,7 +78,8 @@ def predict_rows(
     if not 0 < prob < 1:
         raise ValueError(f"`prob=` must lie between 0 and 1, not {prob}.")
     joint = data.rows.joint.read(new_data)
-    variables = parameter_draws(data.rows, mixing, posterior, affordable_draws(5 * len(joint)))
+    most = affordable_draws(5 * len(joint), joint)
+    variables = parameter_draws(data.rows, mixing, posterior, most)
     draws = packed(data.rows, variables)
     names = lasting_names(data, mixing, variables)
     columns, matrix = gathering(names, draws.weights.shape[1])
@@ -123,7 +128,8 @@ def pointwise(rows: Rows, mixing: Mixing, posterior: xr.Dataset, expand: bool) -
         logs *= rows.counts
     coords = {dim: posterior[dim].to_numpy() for dim in ("chain", "draw")}
     coords |= {"copy": np.arange(logs.shape[1])} if expand else {"row": kept}
-    return xr.DataArray(logs.reshape(posterior.sizes["chain"], -1, logs.shape[1]), coords)
+    by_chain = logs.reshape(posterior.sizes["chain"], -1, logs.shape[1])
+    return xr.DataArray(by_chain, coords, attrs=rows.joint.accuracy)
 
 
 def imputations(

@@ -21,7 +21,7 @@ _PATIENCE_SECONDS = 12.0
 
 class MixtureSampler(FastSampler[Chain]):
     def __init__(self, rows: Rows, mixing: Mixing) -> None:
-        self._rows, self._mixing = rows.pooled(), mixing
+        self._rows, self._mixing = rows.for_chains(), mixing
         self._constant = float(self._rows.counts @ self._rows.joint.constants)
         fixed = mixing.kind == "fixed"
         cost = sweep_seconds(self._rows, mixing.bound if fixed else 10)

@@ -33,6 +33,7 @@ def sweep_seconds(rows: Rows, components: int) -> float:
     """A rough guide to the cost of a sweep, which never looks at a clock so that seeds repeat."""
     width, columns = int(rows.joint.widths[0].sum()), len(rows.joint.columns)
     each_row = components * (2 + 0.5 * columns + 0.05 * width) + 4 + 0.1 * width
+    each_row += 1e9 * components * rows.joint.simulation_seconds
     return 1e-9 * (len(rows.joint) * each_row + components * (500 + 40 * width))
 
 

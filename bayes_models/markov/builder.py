@@ -26,6 +26,7 @@ from bayes_models.markov.series import (
 )
 from bayes_models.markov.specification import HiddenMarkovSpecification
 from bayes_models.markov.timeline import read_timeline
+from inference.sampling.contract import frozen
 
 MAX_STATES = 50
 
@@ -112,6 +113,8 @@ def hidden_markov_model(
         families = choose_families(data, [n for n in data.columns if n not in keys + covariates])
         _log.warning("%s", describe_choice(families))
     joint = bind_families(families, ordered, np.ones(len(data)), int(states))
+    for part in joint.parts:
+        frozen(part.values)
     if used := [name for name in keys if name in joint.columns]:
         raise ValueError(f"Column {used[0]!r} orders the rows, so no family may describe it.")
     predictors = _read_predictors(transitions, ordered, covariates, joint.columns)

@@ -135,10 +135,10 @@ def choose_clock(times: Any, step: Any) -> Clock:
     """The scale on which these times may be evenly spaced, with the user's step if given."""
     kind = _kind(times)
     if kind in ("numbers", "periods"):
-        if step is not None and not (isinstance(step, Real) and 0 < float(step) < np.inf):
+        if step is not None and not (np.asarray(step).dtype.kind in "iuf" and 0 < step < np.inf):
             raise ValueError(f"For times that are {kind}, `step=` must be a positive number.")
         if kind == "periods":
-            return Clock("period", int(step or 0), times.freqstr)
+            return Clock("period", step or 0, times.freqstr)
         return Clock("number", step or 0)
     if kind == "durations":
         return _elapsed("duration", step, times.unit)

@@ -45,7 +45,7 @@ def forward_log_likelihood(
     log_density = pt.as_tensor(log_density)
     if log_density.ndim != 2:
         raise ValueError("`log_density` must be shaped steps × states.")
-    return _marginal(log_density, *_links(transition, initial, lengths, log_density.shape[0]))
+    return _marginal(log_density.T, *_links(transition, initial, lengths, log_density.shape[0]))
 
 
 def _links(transition: Any, initial: Any, lengths: Any, steps: Any) -> tuple[Any, Any]:
@@ -79,7 +79,8 @@ def _require(value: Any, condition: Any, what: str) -> Any:
 
 
 def _marginal(log_density: Any, matrices: Any, kinds: Any) -> Any:
-    value = Forward()(log_density.T, matrices, pt.ones(matrices.shape[0], "int64"), kinds)[0]
+    """`log_density` is states × steps."""
+    value = Forward()(log_density, matrices, pt.ones(matrices.shape[0], "int64"), kinds)[0]
     return check_parameters(
         value,
         matrices >= 0,
@@ -210,8 +211,17 @@ class HiddenMarkov(pm.Distribution):
 @_logprob.register(HiddenMarkovRV)
 def _log_density(op: Any, values: Any, rng: Any, *inputs: Any, **_: Any) -> Any:
     matrices, kinds, present, emissions = inputs
-    logs = _logprob_helper(emissions, values[0][:, np.newaxis])
-    return _marginal(pt.switch(present[:, np.newaxis], logs, 0.0), matrices, kinds)
+    node = emissions.owner
+    if isinstance(node.op, RandomVariable):
+        # With the steps as the inner axis, PyTensor's loops are long enough to vectorise.
+        stream, size, *parameters = node.inputs
+        turned = (each.swapaxes(0, 1) for each in parameters)
+        logs = _logprob(
+            node.op, (values[0][np.newaxis],), stream, pt.stack([size[1], size[0]]), *turned
+        )
+    else:
+        logs = _logprob_helper(emissions, values[0][:, np.newaxis]).T
+    return _marginal(pt.switch(present, logs, 0.0), matrices, kinds)
 
 
 @_support_point.register(HiddenMarkovRV)

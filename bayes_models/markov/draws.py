@@ -36,8 +36,8 @@ class MarkovDraws(NamedTuple):
         """State k of draw d becomes what ``order[d, k]`` was."""
         draw = np.arange(len(order))[:, np.newaxis]
         weights = self.weights[draw[:, np.newaxis], order[:, :, np.newaxis], order[:, np.newaxis]]
-        arrays = weights, self.initial[draw, order], self.components[draw, order], self.shared
-        return self._make(arrays)
+        initial, components = self.initial[draw, order], self.components[draw, order]
+        return self._replace(weights=weights, initial=initial, components=components)
 
     def variables(self, series: Series) -> dict[str, np.ndarray]:
         """Every variable of the declaration, with the draws first."""

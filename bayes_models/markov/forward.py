@@ -77,9 +77,11 @@ def forward(
     states, rows = log_density.shape
     if bases.shape[1] != states or bases.shape[2] != states or len(kinds) != rows:
         raise ValueError("The transitions do not match the numbers of states and steps.")
-    for kind in kinds:
-        if not 0 <= kind < len(bases):
-            raise ValueError("Varying transitions need a matrix for each step.")
+    strays = 0
+    for t in range(rows):
+        strays += (kinds[t] < 0) | (kinds[t] >= len(bases))
+    if strays:
+        raise ValueError("Varying transitions need a matrix for each step.")
     products, matrices = new_products(states), np.empty(bases.shape)
     raise_each(bases, powers, products, matrices)
     scalable = states <= MAX_STATES
@@ -105,21 +107,22 @@ def _scaled(
     matrices: Floats, kinds: Ints, log_density: Floats, smoothed: Floats, gradient: Floats
 ) -> float:
     states, rows = log_density.shape
-    peaks, odds, filtered = np.empty(rows), np.empty((states, rows)), np.empty((rows, states))
+    peaks, filtered = np.full(rows, -math.inf), np.empty((rows, states))
+    odds, shifted, value, check = log_density, np.empty(rows), 0.0, 0.0
     for j in range(states):
+        logs = log_density[j]
         for t in range(rows):
-            peaks[t] = log_density[j, t] if j == 0 or log_density[j, t] > peaks[t] else peaks[t]
-    value = 0.0
+            peaks[t] = logs[t] if logs[t] > peaks[t] else peaks[t]
+            check += logs[t]
     for t in range(rows):
         value += peaks[t]
-    if rows == 0 or not math.isfinite(value):
-        return value
+    if math.isnan(check) or rows == 0 or not math.isfinite(value):
+        return check if math.isnan(check) else value
     for j in range(states):
+        logs = log_density[j]
         for t in range(rows):
-            log_density[j, t] -= peaks[t]
-            if math.isnan(log_density[j, t]):
-                value = math.nan
-        exp_into(log_density[j], odds[j])
+            shifted[t] = logs[t] - peaks[t]
+        exp_into(shifted, odds[j])
     value += filter_forward(states, matrices, kinds, odds, filtered, 0)
     smooth(matrices, kinds, odds, filtered, smoothed, odds[:0], gradient)
     total = 0.0

@@ -21,7 +21,7 @@ from inference.arrays import Floats, Ints
 from inference.compiled import kernel
 from inference.subroutines import subroutine
 
-SMALLEST = 1e-80
+SMALLEST = 1e-60
 _RESCALE_BELOW = 1e-30
 
 
@@ -104,41 +104,40 @@ def _smooth_backward(
     ``later[j, t]`` is set in proportion to p(rows after t | state j at t). The derivatives of the
     log-likelihood by the entries of `matrices` are added to `gradient`.
     """
-    message, weighted = local_vector(), local_vector()
+    message, weighted, now = local_vector(), local_vector(), local_vector()
     for j in range(states):
-        message[j] = 1.0
-    for back in range(len(kinds)):
-        t = np.uint64(len(kinds) - 1 - back)
-        kind, total = np.uint64(kinds[t]), 0.0
+        message[j], weighted[j] = 1.0, 0.0
+    kind, last = np.uint64(0), len(kinds) - 1
+    for back in range(last + 1):
+        t, total = np.uint64(last - back), 0.0
         for j in range(states):
             total += filtered[t, j] * message[j]
-            weighted[j] = odds[j, t] * message[j]
         scale = 1.0 / total
         for j in range(states):
-            smoothed[j, t] += filtered[t, j] * message[j] * scale
+            now[j] = filtered[t, j] * scale
+        for j in range(states):
+            smoothed[j, t] += now[j] * message[j]
         if len(later):
             for j in range(states):
                 later[j, t] = message[j]
-        size = 0.0
+        if len(gradient):  # of the move out of this row
+            for i in range(states):
+                for j in range(states):
+                    gradient[kind, i, j] += now[i] * weighted[j]
+        kind, size = np.uint64(kinds[t]), 0.0
+        for j in range(states):
+            size += message[j]
+            weighted[j] = odds[j, t] * message[j]
+        while 0.0 < size < _RESCALE_BELOW:  # an `if` would be compiled to a division at every row
+            size /= _RESCALE_BELOW
+            for j in range(states):
+                weighted[j] /= _RESCALE_BELOW
         for i in range(states):
             message[i] = 0.0
             for j in range(states):
                 message[i] += matrices[kind, i, j] * weighted[j]
-            size += message[i]
-        if len(gradient) and t:
-            before, total = t - np.uint64(1), 0.0
-            for i in range(states):
-                total += filtered[before, i] * message[i]
-            for i in range(states):
-                share = filtered[before, i] / total
-                for j in range(states):
-                    gradient[kind, i, j] += share * weighted[j]
-        elif len(gradient):
-            for j in range(states):
-                gradient[kind, 0, j] += weighted[j] / message[0]
-        if size < _RESCALE_BELOW:
-            for i in range(states):
-                message[i] /= size
+    for j in range(states if len(gradient) else 0):
+        gradient[kind, 0, j] += weighted[j] / message[0]
 
 
 @kernel()
@@ -249,7 +248,7 @@ def _best_path(
                 leader = j
     for t in range(len(kinds) - 1, -1, -1):
         path[t] = leader
-        leader = np.int64(origins[t, leader])
+        leader = int(origins[t, leader])
 
 
 @kernel()

@@ -213,8 +213,9 @@ def _label_angles(axis: Any, lowest: float, turn: float) -> None:
     from matplotlib.ticker import MultipleLocator
 
     def text(value: float, _: Any) -> str:
-        angle = lowest + (round(4 * (value - lowest) / turn) % 4) * turn / 4
-        return f"{angle:.0f}°" if turn == 360 else f"{angle / np.pi:g}π".replace("0π", "0")
+        quarters = round(4 * (value - lowest) / turn) % 4 + round(4 * lowest / turn)
+        radians = ("0", "π/2", "π", "3π/2", "−π", "−π/2")
+        return f"{90 * quarters}°" if turn == 360 else radians[quarters]
 
     axis.set_major_locator(MultipleLocator(turn / 4))
     axis.set_major_formatter(text)

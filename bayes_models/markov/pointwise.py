@@ -46,8 +46,8 @@ def log_likelihood(series: Series, posterior: xr.Dataset, unit: str) -> tuple[st
         )
         terms = np.add.reduceat(terms, timeline.edges[:-1]) if unit == "sequence" else terms
         logs[draw] = terms[kept]
-    logs = logs.reshape(posterior.sizes["chain"], -1, len(kept))
-    values = xr.DataArray(logs, leading | {dim: labels}, attrs={"unit": _UNITS[unit]})
+    by_chain = logs.reshape(posterior.sizes["chain"], -1, len(kept))
+    values = xr.DataArray(by_chain, leading | {dim: labels}, attrs={"unit": _UNITS[unit]})
     return "one_step_ahead" if unit == "next" else "observation", values
 
 

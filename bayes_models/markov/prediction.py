@@ -45,7 +45,7 @@ def predict_rows(
     whole = series.read(table, posterior.sizes["state"])
     new = whole.timeline.unsorted(np.arange(len(table)))[-len(new_data) :]
     fit = read_fit(series, posterior, min(_MOST_DRAWS, affordable_draws(len(table))))
-    simulations = np.clip(_CELLS_AT_ONCE // (5 * len(new)), _FEWEST_SIMULATIONS, _MOST_SIMULATIONS)
+    simulations = np.clip(_CELLS_AT_ONCE // (10 * len(new)), _FEWEST_SIMULATIONS, _MOST_SIMULATIONS)
     each, rng = -(-simulations // fit.size), np.random.default_rng(random_seed)
 
     passes, probabilities = Passes(whole, fit.states, odds=False), np.zeros((fit.states, len(new)))
@@ -54,7 +54,7 @@ def predict_rows(
         probabilities += (predicted := passes.given_earlier()[:, new]) / fit.size
         labels[draw] = draw_labels(np.broadcast_to(predicted, (each, *predicted.shape)), rng)
 
-    result = {"state": probabilities.argmax(axis=0)}
+    result: dict[str, np.ndarray] = {"state": probabilities.argmax(axis=0)}
     result |= {f"probability_{state}": values for state, values in enumerate(probabilities)}
     size = max(1, _CELLS_AT_ONCE // (fit.size * each * len(series.rows.joint.columns)))
     blocks = []
@@ -72,10 +72,15 @@ def predict_rows(
 def _after_history(series: Series, new_data: pd.DataFrame, continues: bool) -> pd.DataFrame:
     """The fitted rows of the sequences that the new rows come after, and then the new rows."""
     absent = [name for name in series.rows.joint.columns if name not in new_data.columns]
+    tables.require_columns(new_data, set(series.rows.joint.columns) - set(absent))
     old, new = (
         series.timeline,
         read_timeline(new_data, series.time, series.sequence, series.timeline.clock),
     )
+    zone = getattr(old.times, "tz", None)
+    if (zone is None) != (getattr(new.times, "tz", None) is None):
+        wanted = "no time zone" if zone is None else f"a time zone, such as {zone}"
+        raise ValueError(f"Column {series.time!r} must have {wanted}, as in fitting.")
     before = pd.Index(old.sequences).get_indexer(pd.Index(new.sequences))
     follows = (before >= 0) & continues
     if old.clock is not None and old.times is not None and new.times is not None:
@@ -93,9 +98,8 @@ def _after_history(series: Series, new_data: pd.DataFrame, continues: bool) -> p
         if timeline.times is not None:
             piece[series.time] = timeline.times[timeline.unsorted(np.arange(len(table)))]
         pieces.append(piece)
-    tables.require_columns(new_data, set(series.rows.joint.columns) - set(absent))
-    if old.times is not None and getattr(old.times, "tz", None) is not None:
-        pieces[1][series.time] = pieces[1][series.time].dt.tz_convert(old.times.tz)  # type: ignore[attr-defined]
+    if zone is not None:
+        pieces[1][series.time] = pieces[1][series.time].dt.tz_convert(zone)
     if len(history):
         return pd.concat([pieces[0].iloc[history], pieces[1]])
     return pieces[1].reindex(columns=[*pieces[1].columns, *absent])
@@ -165,7 +169,7 @@ def imputations(
     passes = Passes(series, fit.states, odds=False)
 
     def fills() -> Iterator[Floats]:
-        for draw in np.resize(rng.permutation(fit.size), count):
+        for draw in np.resize(rng.permutation(fit.size), count).tolist():
             passes.forward(fit.draws, draw)
             yield joint.fill(fit.named(draw), passes.draw_path(rng), rng)
 

@@ -17,7 +17,7 @@ from inference.arrays import Floats, Ints
 from inference.decisions.draws import evenly_spaced
 
 #: A longer series is searched in this many rows, taken in stretches.
-_MOST_ROWS, _STRETCH = 32_768, 128
+_MOST_ROWS, _STRETCH, _ODD_STRETCHES = 32_768, 128, 16
 _ENTRANTS, _FINALISTS, _KEPT = 14, 5, 8
 _HEAT, _FINAL, _DECIDER = 16, 40, 80  # iterations
 #: Rounds without a gain before the search ends: fewer if the best was reached many times.
@@ -33,8 +33,7 @@ class Candidate(NamedTuple):
 def find_starts(rows: Rows, prior: Floats, rng: np.random.Generator) -> list[Records]:
     """The ends of the runs that are about as good as the best, best first."""
     if len(rows.steps) > _MOST_ROWS:
-        firsts = evenly_spaced(len(rows.steps) - _STRETCH + 1, _MOST_ROWS // _STRETCH)
-        rows = rows.take(np.unique(firsts[:, np.newaxis] + np.arange(_STRETCH)))
+        rows = rows.take(_stretches(rows.joint.features()))
     race = _Race(rows, prior, rng)
     # The log-likelihood varies by the root of half the number of parameters from draw to draw.
     noise = math.sqrt(rows.joint.n_parameters(len(prior)) + race.run.chain.weights.size)
@@ -51,6 +50,17 @@ def find_starts(rows: Rows, prior: Floats, rng: np.random.Generator) -> list[Rec
             break
     pool = _ranked([race.resume(each, _DECIDER) for each in pool])
     return [each.records for each in pool if each.score > pool[0].score - 1 - noise / 2]
+
+
+def _stretches(features: Floats) -> Ints:
+    """Rows from all along the series, and from its oddest parts, where a rare state may lie."""
+    count = len(features) // _STRETCH
+    blocks = features[: count * _STRETCH].reshape(count, _STRETCH, -1)
+    moments = np.hstack([blocks.mean(axis=1), np.log(blocks.var(axis=1) + 1e-12)])
+    oddness = np.abs(moments - moments.mean(axis=0)) / (moments.std(axis=0) + 1e-12)
+    odd = np.argsort(oddness.max(axis=1))[-_ODD_STRETCHES:]
+    chosen = np.union1d(evenly_spaced(count, _MOST_ROWS // _STRETCH - _ODD_STRETCHES), odd)
+    return (_STRETCH * chosen[:, np.newaxis] + np.arange(_STRETCH)).ravel()
 
 
 def _ranked(candidates: list[Candidate]) -> list[Candidate]:
@@ -105,5 +115,5 @@ class _Race:
             labels[labels == freed] = host
             divided = np.flatnonzero(labels == rng.choice(np.unique(labels)))
             if len(divided) > 1:
-                labels[divided[self._view().labels(rng.integers(2), 2, divided) == 1]] = freed
+                labels[divided[self._view().labels(int(rng.integers(2)), 2, divided) == 1]] = freed
         return labels

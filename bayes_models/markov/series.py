@@ -35,7 +35,7 @@ class Rows(NamedTuple):
     def take(self, rows: Ints) -> Self:
         """Some rows, in rising order. A sequence starts wherever rows were left out."""
         steps = np.where(np.diff(rows, prepend=-2) == 1, self.steps[rows], 0)
-        return self._make((self.joint.take(rows), steps, self.design[rows], self.start))
+        return self._replace(joint=self.joint.take(rows), steps=steps, design=self.design[rows])
 
     def links(self) -> Links:
         starts = self.steps == 0

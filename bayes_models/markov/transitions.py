@@ -42,8 +42,8 @@ class Transitions(NamedTuple):
 
 
 def new_transitions(links: Links, states: int) -> Transitions:
-    arrays = links.kinds, links.powers, links.design.T
-    kinds, powers, design = (np.require(array, requirements="CW") for array in arrays)
+    kinds, powers = (np.require(each, np.int64, ["C", "W"]) for each in (links.kinds, links.powers))
+    design = np.array(links.design.T, order="C")
     weights, initial = np.zeros((states, states, len(design))), np.full(states, 1 / states)
     matrices = np.zeros((len(powers), states, states))
     scratch = new_products(states), new_block(states)
@@ -82,7 +82,7 @@ def raise_kind(chain: Transitions, kind: int) -> int:
     # With no covariates all kinds have one base, and the first kind of gap has left it in place.
     if len(chain.design) > 1 or kind == 0 or chain.powers[kind - 1] <= 1:
         for i in range(len(base)):
-            weigh_moves(chain.weights[i], chain.design, kind, np.int64(1), block)
+            weigh_moves(chain.weights[i], chain.design, kind, 1, block)
             for j in range(len(base)):
                 base[i, j] = max(block.odds[j, 0] / block.total[0], SMALLEST)
     return raise_base(chain.products, chain.powers[kind])

@@ -180,7 +180,7 @@ class BoundVonMises(BoundFamily):
 
     @property
     def constants(self) -> Floats:
-        return -math.log(self._radian) * self.observed.sum(axis=1)
+        return -math.log(self._radian) * self.observed.sum(axis=1, dtype=float)
 
     def unpack(self, components: Floats, shared: Floats) -> dict[str, np.ndarray]:
         count = len(self.columns)

@@ -45,10 +45,10 @@ def update(state: CircularState, rng: np.random.Generator, members: Members) -> 
         )
         collect(state, rows, weights)
         if state.sums[ROWS] == 0.0:
-            _from_statistics(state, rng, slot, np.bool_(True))
+            _from_statistics(state, rng, slot, True)
             continue
         point, heading = state.components[slot], state.vectors[_HEADING]
-        lead = np.int64(state.sums[SEEN + 1] > state.sums[SEEN])  # the angle seen more often
+        lead = int(state.sums[SEEN + 1] > state.sums[SEEN])  # the angle seen more often
         score = log_prior(state, point) + log_likelihood(state, point, state.log_constants[slot])
         if state.paired:
             score = _flip(state, rng, slot, score)

@@ -182,7 +182,7 @@ def collect(state: CircularState, rows: Ints, weights: Floats) -> None:
         code = data.codes[row]
         if code >= 0:
             if state.tally[code] == 0.0:
-                angle = np.int64(code >= split)
+                angle = 1 if code >= split else 0
                 state.listed[ends[angle]] = code
                 ends[angle] += 1
             state.tally[code] += weight

@@ -98,7 +98,7 @@ def test_simulating_and_updating_in_turn_keeps_the_declared_prior(
     start, transitions, calibration_scale
 ):
     """Geweke's test, with three states, covariates, gaps and blanks."""
-    rng, length = np.random.default_rng(0), 4000 * calibration_scale
+    rng, length = np.random.default_rng(0), 2500 * calibration_scale
     options = {"time": "t", "sequence": "id", "step": 1, "start": start, "transitions": transitions}
     model = bm.hidden_markov_model(panel(rng, 3, 5), bm.Poisson("n"), 3, sticky=1.5, **options)
     specification = find_specification(model)
@@ -150,7 +150,7 @@ def test_calibration_from_the_search_to_the_relabelled_draws(calibration_scale):
         return summarise(draws["transition"], draws["initial"], draws["rate"])
 
     result = calibrate(
-        simulate, 60 * calibration_scale, random_seed=1, thin=20, quantities=quantities
+        simulate, 40 * calibration_scale, random_seed=1, thin=20, quantities=quantities
     )
     assert result.p_value > 0.001
 

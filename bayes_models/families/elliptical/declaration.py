@@ -11,6 +11,7 @@ from pymc.distributions.transforms import CholeskyCovTransform
 from bayes_models.families.elliptical.assembly import Assembly
 from bayes_models.families.elliptical.kernels import core
 from bayes_models.families.elliptical.layout import Layout
+from bayes_models.families.elliptical.loading_prior import MatrixT
 from bayes_models.families.elliptical.priors import Priors
 from inference.arrays import Bools
 
@@ -63,10 +64,8 @@ def declare(
     if structure.kind in ("rotation", "cholesky"):  # a normal matrix has uniformly random axes
         add(core.BASIS, pm.Normal)
     elif structure.kind == "factor":
-        strength = add(
-            core.LOADING_PRECISION, pm.Gamma, alpha=core.LOADING_SHAPE, beta=core.LOADING_RATE
-        )
-        add(core.BASIS, pm.Normal, sigma=pt.sqrt(priors.variances / strength[..., None]))
+        rates = np.full(structure.factors, core.LOADING_RATE)
+        add(core.BASIS, MatrixT, rates=rates, sd=np.sqrt(priors.variances))
 
     for plain, value in Assembly(pt, layout, variables).in_units(priors).items():
         named = dims(("column", "other_column")[: value.ndim - 1], own=True)

@@ -62,9 +62,6 @@ class Layout:
         }
         if structure.kind in bases:
             parts[core.BASIS] = Part(*bases[structure.kind], structure.basis == "V")
-        if structure.factors:
-            own = structure.basis == "V"
-            parts[core.LOADING_PRECISION] = Part("loading_precision", ("factor",), own)
         return parts
 
     def shape(self, which: int) -> tuple[int, ...]:

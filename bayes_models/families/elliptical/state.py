@@ -75,7 +75,7 @@ def new_state(
         theta[(slots + 3) * start.size :],
         arrays,
         Dense() if structure.dense else LowRank(),
-        tags.get(structure.kind, Loadings()),
+        tags.get(structure.kind, Loadings(np.zeros((2, q * q)))),
     )
 
 
@@ -97,7 +97,6 @@ def _start(layout: Layout, priors: Priors) -> dict[str, np.ndarray]:
     values = {
         core.MEAN: np.zeros(d),
         core.MEAN_PRECISION: 1.0,
-        core.LOADING_PRECISION: np.ones(structure.factors),
         core.DOF: _START_DOF,
         core.VOLUME: 1 / volume if structure.volume_sets_scale else 1.0,
         core.SHAPE: shape,

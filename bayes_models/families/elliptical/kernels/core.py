@@ -18,9 +18,8 @@ from inference.references import read_field
 from inference.subroutines import options, subroutine
 
 # Parts, as rows of `Core.layout`. SHAPE holds square roots of precisions.
-PARTS = 9
-MEAN, MEAN_PRECISION, DOF, VOLUME, SHAPE, BASIS = range(6)
-TYPICAL_VOLUME, TYPICAL_SHAPE, LOADING_PRECISION = range(6, PARTS)
+PARTS = 8
+MEAN, MEAN_PRECISION, DOF, VOLUME, SHAPE, BASIS, TYPICAL_VOLUME, TYPICAL_SHAPE = range(PARTS)
 START, SIZE, STRIDE = range(3)
 
 # What a move does to its parameters: a Markov step on the posterior; a draw from the proposal q;
@@ -34,9 +33,9 @@ DISTANCE, CORRECTION, ABSENT, COPIES, WEIGHT, PARTIAL = range(6)
 MEAN_DOF = 2.0
 #: The shape of the gamma prior of an inverse volume.
 VOLUME_SHAPE = 1.5
-#: The gamma prior of the precision of one factor's loadings. If that were fixed, then with more
-#: columns than rows it would decide the factor's variance, whatever the data.
-LOADING_SHAPE, LOADING_RATE = 1.0, 0.1
+#: The rate of the Wishart prior of the loadings' precision Ψ. If Ψ were fixed, then with more
+#: columns than rows it would decide the factors' variances, whatever the data.
+LOADING_RATE = 0.2
 #: The gamma prior of the degrees of freedom of a t family (Juárez and Steel, 2010).
 DOF_SHAPE, DOF_RATE = 2.0, 0.1
 

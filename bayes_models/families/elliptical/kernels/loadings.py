@@ -1,17 +1,19 @@
 """The factor-analytic structure, and the diagonal patterns as the case with no factors."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
+from bayes_models.families.elliptical.kernels import wishart
 from bayes_models.families.elliptical.kernels.core import (
     BASIS,
+    BEST,
+    DRAW,
     GIBBS,
-    LOADING_PRECISION,
+    KEEP,
     LOADING_RATE,
-    LOADING_SHAPE,
     Core,
-    Tag,
     count_groups,
     group_size,
     part,
@@ -19,13 +21,16 @@ from bayes_models.families.elliptical.kernels.core import (
 from bayes_models.families.elliptical.kernels.linear import (
     add_multiple,
     copy,
+    dot,
+    factorise_leading,
     gamma,
-    move_gamma,
     move_gaussian,
     multiply,
+    set_to,
 )
 from bayes_models.families.elliptical.kernels.low_rank import derive
 from bayes_models.families.elliptical.kernels.regression import move_regression
+from bayes_models.numerics.cholesky import solve_upper
 from inference.arrays import Floats, Ints
 from inference.subroutines import subroutine
 
@@ -39,77 +44,101 @@ def _weighted_dot(weights: Floats, left: Floats, right: Floats) -> float:
 
 
 @subroutine()
-def _transform(core: Core, rng: np.random.Generator, loadings: Floats, slots: Ints) -> None:
-    """Scale and shear the factors, and the loadings the other way.
-
-    With many columns, factors and loadings fix each other, and only such moves let them go.
-    """
-    d, q, prior = len(core.values), core.factors, core.column_precisions
-    strengths = part(core, LOADING_PRECISION, slots[0])
+def _find_rate(core: Core, loadings: Floats, share: float, rate: Floats) -> None:
+    """The rate of Ψ's Wishart distribution: given the loadings, or with no `share` its prior's."""
+    d, q = len(core.values), core.factors
     for a in range(q):
-        row = loadings[a * d : (a + 1) * d]
         for b in range(q):
-            other = loadings[b * d : (b + 1) * d]
-            size = squares = product = 0.0
-            for slot in slots:
-                size += core.sizes[slot]
-                squares += core.gram[slot, 1 + b, 1 + b]
-                product += core.gram[slot, 1 + a, 1 + b]
-            if a == b:  # the loadings' precision is scaled too
-                rate = LOADING_RATE * strengths[a] + 0.5 * squares
-                c = gamma(rng, LOADING_SHAPE + 0.5 * size, rate)
-                step = math.sqrt(c) - 1.0
-                strengths[a] *= c
-                multiply(row, 1.0 / math.sqrt(c))
-            else:
-                total = squares + strengths[b] * _weighted_dot(prior, row, row)
-                step = (strengths[b] * _weighted_dot(prior, row, other) - product) / total
-                step += rng.standard_normal() / math.sqrt(total)
-                add_multiple(other, -step, row)
-            for slot in slots:  # factor a gains `step` times factor b
-                gram = core.gram[slot]
-                for i in range(1, 1 + q):
-                    gram[1 + a, i] += step * gram[1 + b, i]
-                for i in range(1, 1 + q):
-                    gram[i, 1 + a] += step * gram[i, 1 + b]
+            product = _weighted_dot(core.column_precisions, loadings[a * d :], loadings[b * d :])
+            rate[a * q + b] = LOADING_RATE * (a == b) + share * product
+
+
+@subroutine()
+def _log_prior(core: Core, loadings: Floats, rate: Floats) -> float:
+    """With Ψ integrated out, and without the powers of 2π."""
+    d, q = len(core.values), core.factors
+    _find_rate(core, loadings, 1.0, rate)
+    total = -0.5 * (q + 1 + d) * wishart.log_det_rate(rate, q, core.matrices[0])
+    for a in range(q):
+        total += math.lgamma(0.5 * (2 + a + d)) - math.lgamma(0.5 * (2 + a))
+    for c in range(d):
+        total += 0.5 * q * math.log(2.0 * core.column_precisions[c])
+    return total + 0.5 * q * (q + 1) * math.log(LOADING_RATE)
+
+
+@subroutine()
+def _transform(core: Core, rng: np.random.Generator, loadings: Floats, slots: Ints) -> None:
+    """Multiply the factors by a triangle A, the loadings by A′⁻¹ and Ψ by both A and A′.
+
+    With many columns, factors and loadings fix each other, and only such a move lets them go.
+    """
+    d, q, x = len(core.values), core.factors, core.vectors[1, : core.factors]
+    total, triangle, dof = core.matrices[1], core.matrices[2], q + 1.0
+    for a in range(q):
+        multiply(total[a], LOADING_RATE)  # it held Ψ
+    for slot in slots:
+        dof += core.sizes[slot]
+        for a in range(q):
+            add_multiple(total[a], 1.0, core.gram[slot, 1 + a, 1:])
+    factorise_leading(total, q)
+    for a in range(q):
+        for b in range(a):
+            triangle[a, b] = rng.standard_normal()
+        triangle[a, a] = math.sqrt(gamma(rng, 0.5 * (dof - a), 0.5))
+        solve_upper(total, triangle[a, : a + 1])
+    for c in range(d):
+        for a in range(q):
+            x[a] = loadings[a * d + c]
+        solve_upper(triangle, x)
+        for a in range(q):
+            loadings[a * d + c] = x[a]
+    for slot in slots:  # of the Gram matrix's rows for factors, only the diagonal is read again
+        for a in range(q - 1, -1, -1):
+            row, squares = triangle[a, : a + 1], 0.0
+            for b in range(a + 1):
+                squares += row[b] * dot(row, core.gram[slot, 1 + b, 1:])
+            core.gram[slot, 1 + a, 1 + a] = squares
 
 
 @subroutine()
 def move_coefficients(
-    _: "Loadings", core: Core, rng: np.random.Generator, slots: Ints, mode: int
+    structure: "Loadings", core: Core, rng: np.random.Generator, slots: Ints, mode: int
 ) -> float:
-    d, q, gram = len(core.values), core.factors, core.gram
+    """Each column's loadings, given their prior precision Ψ, which is drawn afresh and not kept.
+
+    A proposal from rows fixes Ψ at what the spare slot suggests.
+    """
+    d, q, gram, prior = len(core.values), core.factors, core.gram, core.matrices[1]
     precision, linear, x = core.matrices[0], core.vectors[0], core.vectors[1, :q]
-    log_ratio = 0.0
+    rate, root, log_ratio = structure.scratch[0], structure.scratch[1], 0.0
     for number in range(count_groups(core, BASIS, slots, mode)):
         users = slots[number : number + group_size(core, BASIS, slots)]
-        loadings = part(core, BASIS, users[0])
-        strengths = part(core, LOADING_PRECISION, users[0])
+        loadings, share = part(core, BASIS, users[0]), 1.0 * (core.sizes[users[0]] > 0.0)
         guide = loadings if mode == GIBBS else part(core, BASIS, len(core.sizes) - 1)
-        half = 0.5 if core.sizes[users[0]] > 0.0 else 0.0
+        _find_rate(core, guide, share, rate)
+        fixed = mode == KEEP or (mode != GIBBS and share > 0.0)
+        wishart.draw(rng, root, q + 1.0 + share * d, rate, q, precision, BEST if fixed else DRAW)
         for a in range(q):
-            length = _weighted_dot(core.column_precisions, guide[a * d :], guide[a * d :])
-            log_ratio += move_gamma(
-                rng, strengths[a:], LOADING_SHAPE, LOADING_RATE, half * d, half * length, mode
-            )
+            set_to(prior[a], 0.0)
+            for b in range(q):
+                add_multiple(prior[a], root[b * q + a], root[b * q :])
         for c in range(d):
             for a in range(q):
                 linear[a], x[a] = 0.0, loadings[a * d + c]
                 for b in range(a + 1):
-                    precision[a, b] = strengths[a] * core.column_precisions[c] if a == b else 0.0
+                    precision[a, b] = prior[a, b] * core.column_precisions[c]
                 for slot in users:
                     weight = core.precisions[slot, c]
                     linear[a] += weight * gram[slot, 1 + a, 1 + q + c]
                     for b in range(a + 1):
                         precision[a, b] += weight * gram[slot, 1 + a, 1 + b]
-            log_ratio -= move_gaussian(rng, precision, linear, x, mode)
+            log_ratio -= share * move_gaussian(rng, precision, linear, x, mode)
             for a in range(q):
-                if mode != GIBBS:
-                    prior = strengths[a] * core.column_precisions[c]
-                    log_ratio += 0.5 * (math.log(prior) - prior * x[a] * x[a])
                 loadings[a * d + c] = x[a]
         if mode == GIBBS:
             _transform(core, rng, loadings, users)
+        elif share > 0.0:
+            log_ratio += _log_prior(core, loadings, rate)
     return log_ratio
 
 
@@ -126,7 +155,11 @@ def find_spread(_: "Loadings", core: Core, slot: int, basis: Floats) -> None:
         spread[c] = max(spread[c], 0.0)
 
 
-class Loadings(Tag):
+class _Fields(NamedTuple):
+    scratch: Floats  # 2 × q²
+
+
+class Loadings(_Fields):
     derive = staticmethod(derive)
     move_covariance = staticmethod(move_regression)
     move_coefficients = staticmethod(move_coefficients)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pymc as pm
 import pytensor.tensor as pt
 import pytest
 from pytensor.graph.replace import vectorize_graph
@@ -10,6 +11,7 @@ from scipy import special, stats
 
 from bayes_models.families import linked
 from bayes_models.families.contract import Members
+from bayes_models.families.elliptical.loading_prior import MatrixT
 from bayes_models.families.linked import Linked
 from inference.compiled import kernel
 from tests.bayes_models.families.elliptical import cases
@@ -36,6 +38,9 @@ def prior_draws(bound, count):
             vectors = root.reshape(count, *[1] * (len(size) - 1), *root.shape[-2:])
             vectors = vectors @ rng.standard_normal((*size, root.shape[-1], dof.item()))
             drawn[variable] = vectors @ vectors.mT
+        elif op.name == "matrix_t":
+            loadings = MatrixT.dist(*arguments, size=size)
+            drawn[variable] = pm.draw(loadings, random_seed=rng, mode="FAST_COMPILE")
         else:
             drawn[variable] = op.rng_fn(rng, *arguments, size)
     return {variable.name: values for variable, values in drawn.items()}

@@ -76,8 +76,11 @@ class Assembly:
         xp = self._xp
         if self._structure.kind == "matrix":
             return xp.sqrt(self._multiplier)[..., None] * self._shape_root
-        if self._structure.kind == "rotation":
-            basis = xp.linalg.qr(self._part(core.BASIS).mT)[0].mT
+        if self._structure.kind == "rotation" and xp is np:
+            basis = np.linalg.qr(self._part(core.BASIS).mT)[0].mT
+        elif self._structure.kind == "rotation":  # PyTensor's QR has no gradient for free shapes
+            normal = self._part(core.BASIS)
+            basis = xp.linalg.solve(xp.linalg.cholesky(normal @ normal.mT), normal)
         else:
             basis = np.eye(self._layout.d) - self.coefficients
         return xp.sqrt(self.precisions)[..., None] * basis

@@ -178,7 +178,13 @@ def test_fill_draws_from_the_conditional(covariance, dof):
 
 
 @cases.each([*cases.KINDS, "EVV"])
-def test_the_declared_prior_has_a_density_for_nuts(covariance):
-    model = declared(cases.bind(cases.family(covariance, "shared"), cases.table()), 2)
+def test_the_declared_model_has_what_nuts_needs(covariance):
+    bound = cases.bind(cases.family(covariance, "shared"), cases.table(12, missing=0.2))
+    with declared(bound, 2) as model:
+        pm.Potential("rows", bound.log_density(model, np.nan_to_num(bound.values)).sum())
     with pytensor.config.change_flags(mode="FAST_COMPILE"):
-        assert np.isfinite(model.compile_logp()(model.initial_point()))
+        rng, start = np.random.default_rng(0), model.initial_point()
+    point = {name: value + rng.uniform(-1, 1, value.shape) for name, value in start.items()}
+    outputs = [model.logp(), model.dlogp()]
+    function = pytensor.function(model.value_vars, outputs, mode=UNCOMPILED)
+    assert all(np.isfinite(values).all() for values in function(**point))

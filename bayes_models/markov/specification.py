@@ -10,13 +10,15 @@ import pymc as pm
 import xarray as xr
 
 from bayes_models.imputation import Imputations
-from bayes_models.markov import declaration, pointwise, prediction
+from bayes_models.markov import comparison, declaration, pointwise, prediction
 from bayes_models.markov.evidence import markov_evidence
 from bayes_models.markov.posterior import relabelled
 from bayes_models.markov.sampler import HiddenMarkovSampler
 from bayes_models.markov.series import Series
 from inference.arrays import Floats
 from inference.comparison.evidence.result import Evidence
+from inference.comparison.maximum import Likelihood
+from inference.comparison.units import Units
 from inference.sampling.contract import Specification
 from inference.sampling.provenance import checked_specification
 
@@ -60,6 +62,18 @@ class HiddenMarkovSpecification(Specification):
         self, model: pm.Model, posterior: xr.Dataset | None, rng: np.random.Generator
     ) -> Evidence:
         return markov_evidence(self.series, self.states, model, posterior, rng)
+
+    def units(self, posterior: xr.Dataset, unit: str | None) -> Units:
+        return comparison.SeriesUnits(self, unit or "row")
+
+    def likelihood(self) -> Likelihood:
+        return comparison.SeriesLikelihood(self.series, self.states)
+
+    def co_clustering(self, posterior: xr.Dataset) -> pd.DataFrame:
+        return comparison.co_clustering(self.series, posterior)
+
+    def average_predictions(self, tables: list[pd.DataFrame], weights: Floats) -> pd.DataFrame:
+        return comparison.average_predictions(self.series, tables, weights)
 
     def predict(
         self, model: pm.Model, post: xr.DataTree, new_data: pd.DataFrame, **options: Any

@@ -10,7 +10,7 @@ import pymc as pm
 import xarray as xr
 
 from bayes_models.imputation import Imputations
-from bayes_models.mixtures import declaration, prediction
+from bayes_models.mixtures import comparison, declaration, prediction
 from bayes_models.mixtures.completion import complete_links
 from bayes_models.mixtures.data import Mixing, MixtureData
 from bayes_models.mixtures.declaration import COMPONENT, OBSERVATION
@@ -18,6 +18,8 @@ from bayes_models.mixtures.evidence import mixture_evidence
 from bayes_models.mixtures.posterior import SIZE, relabelled
 from bayes_models.mixtures.sampler.driver import MixtureSampler
 from inference.comparison.evidence.result import Evidence
+from inference.comparison.maximum import Likelihood
+from inference.comparison.units import Units
 from inference.sampling.contract import Draws, Specification
 from inference.sampling.provenance import checked_specification
 
@@ -76,6 +78,15 @@ class MixtureSpecification(Specification):
         self, model: pm.Model, posterior: xr.Dataset | None, rng: np.random.Generator
     ) -> Evidence:
         return mixture_evidence(self.data, self.mixing, model, posterior, rng)
+
+    def units(self, posterior: xr.Dataset, unit: str | None) -> Units:
+        return comparison.MixtureRows(self, unit)
+
+    def likelihood(self) -> Likelihood:
+        return comparison.MixtureLikelihood(self.data.rows, self.mixing)
+
+    def co_clustering(self, posterior: xr.Dataset) -> pd.DataFrame:
+        return comparison.co_clustering(self, posterior)
 
     def predict(
         self, model: pm.Model, post: xr.DataTree, new_data: pd.DataFrame, **options: Any

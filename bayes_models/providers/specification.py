@@ -1,8 +1,8 @@
 """The provider model as PyMC declares it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -10,13 +10,15 @@ import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
 
+from bayes_models.providers.comparison import provider_units
 from bayes_models.providers.data import ProviderData
 from bayes_models.providers.evidence import provider_evidence
 from bayes_models.providers.prediction import predict_rows
 from bayes_models.providers.priors import ResolvedPriors
 from bayes_models.providers.sampler.chain import ProviderSampler
 from inference.comparison.evidence.result import Evidence
-from inference.sampling.contract import Specification
+from inference.comparison.units import Units
+from inference.sampling.contract import Specification, frozen
 from inference.sampling.provenance import checked_specification
 
 type Effects = Literal["dirichlet", "normal"]
@@ -89,6 +91,13 @@ class ProviderSpecification(Specification):
         self, model: pm.Model, posterior: xr.Dataset | None, rng: np.random.Generator
     ) -> Evidence:
         return provider_evidence(self.data, model, posterior, rng)
+
+    def units(self, posterior: xr.Dataset, unit: str | None) -> Units:
+        return provider_units(self, posterior, unit)
+
+    def observing(self, values: Mapping[str, np.ndarray]) -> Self:
+        outcome = frozen(np.array(values["outcome"], float))
+        return replace(self, data=replace(self.data, outcome=outcome))
 
     def predict(
         self, model: pm.Model, post: xr.DataTree, new_data: pd.DataFrame, **options: Any

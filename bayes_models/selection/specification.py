@@ -11,6 +11,7 @@ import pymc as pm
 import xarray as xr
 
 from bayes_models.selection.averaging import CoefficientDraws, predict_outcome
+from bayes_models.selection.comparison import SelectionRows
 from bayes_models.selection.data import SelectionData
 from bayes_models.selection.model_prior import ModelPrior
 from inference.arrays import Bools, Floats
@@ -94,6 +95,9 @@ class SelectionSpecification(Specification):
             "bm.model_space(model, post) gives the probabilities of its submodels; compare it with "
             "other models by inference.predictive_loss or by cross-validation."
         )
+
+    def units(self, posterior: xr.Dataset, unit: str | None) -> SelectionRows:
+        return SelectionRows(self.data, unit)
 
     def enumerate_unedited(self, model: pm.Model, top: int, cores: int | None) -> Enumeration:
         """As `enumerate`, but refuse a model whose edits the enumeration would ignore."""

@@ -2,45 +2,43 @@
 
 import time
 from collections.abc import Callable, Sequence
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pymc as pm
-import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pytensor.compile import SharedVariable
+from pytensor.compile.builders import OpFromGraph
+from pytensor.compile.rewriting import inline_ofg_node
 from pytensor.graph import Constant, FunctionGraph, clone_replace, rewrite_graph, vectorize_graph
+from pytensor.graph.rewriting.basic import dfs_rewriter, node_rewriter
 from pytensor.graph.traversal import ancestors
-from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.rewriting.subtensor import local_blockwise_inc_subtensor
 
 from inference.arrays import Floats
+from inference.comparison.evidence.operations import perform
 
 #: Blocks are sized so that the largest intermediate array has about this many elements.
 _BLOCK_ELEMENTS = 1 << 17
 #: Compiling takes seconds, so it pays only if NumPy would need this long for a point.
-_SLOW_SECONDS, _OVERHEAD_SECONDS = 5e-4, 0.01
+_SLOW_SECONDS, _OVERHEAD_SECONDS = 5e-4, 0.02
 _PROBE = 32
 #: Raised by an Op with no Python code, or whose results differ in shape from point to point.
 _NOT_IN_NUMPY = (NotImplementedError, ValueError, TypeError, IndexError)
 
-# PyTensor's own Python code for these would visit the elements one by one.
-_ELEMENTWISE: dict[type, Callable[..., Any]] = {
-    ps.Add: lambda *terms: reduce(np.add, sorted(terms, key=np.size)),
-    ps.Mul: lambda *terms: reduce(np.multiply, sorted(terms, key=np.size)),
-    ps.Softplus: lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))),
-    ps.Log1mexp: lambda x: np.where(x < -np.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x))),
-    ps.Second: lambda like, value: np.broadcast_arrays(like, value)[1],
-    ps.Clip: np.clip,
-    ps.Identity: np.asarray,
-    ps.Cast: np.asarray,
-}
+_REWRITES = ("ShapeOpt", "canonicalize", "stabilize", "local_check_parameter_to_ninf_switch")
+_INLINE = dfs_rewriter(node_rewriter([OpFromGraph])(lambda _, node: inline_ofg_node(node)))
+_BATCH_INDEXING = dfs_rewriter(local_blockwise_inc_subtensor)
 
 
 class Batched:
-    """A graph as a function of arrays that have one more leading axis than its inputs."""
+    """A graph as a function of arrays that have one more leading axis than its inputs.
 
-    def __init__(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
+    A graph that is known to be `light` is not timed, and so is never compiled for being slow.
+    """
+
+    def __init__(self, inputs: Sequence[Any], outputs: Sequence[Any], light: bool) -> None:
         shared = [each for each in ancestors(outputs) if isinstance(each, SharedVariable)]
         self._inputs = [each.type() for each in inputs]
         fixed = {
@@ -51,7 +49,7 @@ class Batched:
         self._outputs = clone_replace(
             list(outputs), fixed | dict(zip(inputs, self._inputs, strict=True))
         )
-        self._evaluate = self._with_numpy
+        self._evaluate, self._light = self._with_numpy, light
         self._block, self._largest = 0, 1
 
     def __call__(self, *arrays: Floats) -> list[Floats]:
@@ -66,32 +64,34 @@ class Batched:
 
     def _in_blocks(self, arrays: Sequence[Floats]) -> list[Floats]:
         if not self._block:
-            self._plan(arrays)
+            self._plan([each[:1] for each in arrays])
         blocks = [
             self._evaluate([each[first : first + self._block] for each in arrays])
             for first in range(0, len(arrays[0]), self._block)
         ]
         return [np.concatenate(parts) for parts in zip(*blocks, strict=True)]
 
-    def _plan(self, arrays: Sequence[Floats]) -> None:
-        self._with_numpy([each[:1] for each in arrays])
+    def _plan(self, point: list[Floats]) -> None:
+        self._with_numpy(point)
         self._block = max(1, _BLOCK_ELEMENTS // self._largest)
-        probe, started = min(self._block, _PROBE), time.thread_time()
-        self._with_numpy([each[:probe] for each in arrays])
-        if time.thread_time() - started > _OVERHEAD_SECONDS + _SLOW_SECONDS * probe:
-            self._evaluate = self._point_by_point
+        if not self._light:
+            probe, started = min(self._block, _PROBE), time.thread_time()
+            self._with_numpy([each.repeat(probe, axis=0) for each in point])
+            if time.thread_time() - started > _OVERHEAD_SECONDS + _SLOW_SECONDS * probe:
+                self._evaluate = self._point_by_point
 
     @cached_property
     def _program(self) -> tuple[FunctionGraph, list[Any]]:
-        stable = rewrite_graph(
-            self._outputs,
-            include=("canonicalize", "stabilize", "local_check_parameter_to_ninf_switch"),
-        )
+        stable = rewrite_graph(clone_replace(self._outputs), include=_REWRITES)
+        single = FunctionGraph(outputs=stable, clone=False)
+        while any(isinstance(node.op, OpFromGraph) for node in single.apply_nodes):
+            _INLINE.rewrite(single)
         stacks = {
             each: pt.tensor(dtype=each.dtype, shape=(None, *each.type.shape))
             for each in self._inputs
         }
-        graph = FunctionGraph(list(stacks.values()), vectorize_graph(stable, stacks))
+        graph = FunctionGraph(list(stacks.values()), vectorize_graph(single.outputs, stacks))
+        _BATCH_INDEXING.rewrite(graph)
         return graph, graph.toposort()
 
     def _with_numpy(self, arrays: list[Floats]) -> list[Floats]:
@@ -102,13 +102,14 @@ class Batched:
             return variable.data if isinstance(variable, Constant) else known[variable]
 
         for node in nodes:
-            results = _perform(node, [value(each) for each in node.inputs])
+            results = perform(node, [value(each) for each in node.inputs])
             known.update(zip(node.outputs, results, strict=True))
             if not self._block:
                 self._largest = max(self._largest, np.size(results[0]))
+        # An output that no input enters has not gained the leading axis.
         return [
-            np.broadcast_to(value(stacked), (len(arrays[0]), *np.shape(value(stacked))[-n:][:n]))
-            for stacked, n in zip(graph.outputs, (each.ndim for each in self._outputs), strict=True)
+            np.broadcast_to(result, (len(arrays[0]), *result.shape[result.ndim - single.ndim :]))
+            for result, single in zip(map(value, graph.outputs), self._outputs, strict=True)
         ]
 
     @cached_property
@@ -118,11 +119,3 @@ class Batched:
     def _point_by_point(self, arrays: list[Floats]) -> list[Floats]:
         results = [self._compiled(*point) for point in zip(*arrays, strict=True)]
         return [np.stack(parts) for parts in zip(*results, strict=True)]
-
-
-def _perform(node: Any, inputs: list[Any]) -> list[Any]:
-    if isinstance(node.op, Elemwise) and (direct := _ELEMENTWISE.get(type(node.op.scalar_op))):
-        return [np.asarray(direct(*inputs), node.outputs[0].dtype)]
-    cells: list[list[Any]] = [[None] for _ in node.outputs]
-    node.op.perform(node, inputs, cells)
-    return [cell[0] for cell in cells]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pymc as pm
@@ -50,7 +50,7 @@ def integrate(
     """
     chains, length = posterior.sizes["chain"], posterior.sizes["draw"]
     free = [v for v in model.free_RVs if not likelihood or v.name not in likelihood.integrated]
-    values = _flat_draws(posterior, [each.name for each in free])
+    values = _flat_draws(posterior, free)
     if likelihood is None:
         space = Space(model, values)
         symmetries = find_symmetries(model, space, values)
@@ -90,8 +90,17 @@ def integrate(
     return replace(result, notes=tuple(symmetry.note for symmetry in symmetries))
 
 
-def _flat_draws(posterior: xr.Dataset, names: list[str]) -> Values:
-    arrays = {name: posterior[name].transpose("chain", "draw", ...) for name in names}
+def _flat_draws(posterior: xr.Dataset, variables: list[Any]) -> Values:
+    arrays = {v.name: posterior[v.name].transpose("chain", "draw", ...) for v in variables}
+    for variable in variables:
+        stored, declared = arrays[variable.name].shape[2:], variable.type.shape
+        if len(stored) != len(declared) or any(
+            wanted not in (None, length) for length, wanted in zip(stored, declared, strict=True)
+        ):
+            raise ValueError(
+                f"The posterior does not belong to this model: {variable.name!r} has the shape "
+                f"{stored}, not {declared}."
+            )
     dimension = sum(math.prod(each.shape[2:]) for each in arrays.values())
     if dimension > MAX_DIMENSION:
         raise ValueError(

@@ -170,7 +170,7 @@ def _simulated_correction(
         back = model.rvs_to_transforms[variable].backward(image, *variable.owner.inputs)
         reached = pt.isclose(back, variable).all() & ~pt.isnan(image).any()
         log_weight = pt.switch(reached, log_weight, -np.inf)
-    draw = pm.compile([], log_weight, random_seed=rng)
+    draw = pm.compile([], log_weight, random_seed=int(rng.integers(2**63)))
     logs, log, error = np.empty(0), math.inf, math.inf
     while error > _WANTED_ERROR and len(logs) < _MOST_DRAWS:
         try:

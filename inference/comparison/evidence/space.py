@@ -22,7 +22,7 @@ class Space:
     Parameters
     ----------
     terms
-        The variables and Potentials whose log-densities are summed; None for all.
+        The priors whose log-densities are summed; None for the whole model.
     wanted
         Deterministics to compute along with the density.
     """
@@ -37,9 +37,10 @@ class Space:
         self._model, self._terms, self._names = model, terms, list(sample)
         self._outputs = list(dict.fromkeys([*sample, *wanted]))
         self._sample = {name: values[:1] for name, values in sample.items()}
-        given = {model[name]: model[name].type() for name in sample}
+        given = {model[name]: _like(model[name], values) for name, values in sample.items()}
         images = [forward(model, variable, value) for variable, value in given.items()]
-        self._forward = Batched(list(given.values()), graph_replace(images, given, strict=False))
+        images = graph_replace(images, given, strict=False)
+        self._forward = Batched(list(given.values()), images, light=True)
 
     def unconstrained(self, values: Values) -> dict[str, Floats]:
         arrays = [np.asarray(values[name], self._model[name].dtype) for name in self._names]
@@ -55,13 +56,17 @@ class Space:
     def _density(self) -> Batched:
         model = self._model
         variables = model.replace_rvs_by_values([model[name] for name in self._outputs])
-        # Fixed shapes let most of the graph's bookkeeping be folded away.
         inputs = {
-            model.rvs_to_values[model[name]]: pt.tensor(dtype=model[name].dtype, shape=x.shape[1:])
-            for name, x in self.unconstrained(self._sample).items()
+            model.rvs_to_values[model[name]]: _like(model[name], draws)
+            for name, draws in self.unconstrained(self._sample).items()
         }
         outputs = clone_replace([model.logp(self._terms), *variables], inputs)
-        return Batched(list(inputs.values()), outputs)
+        return Batched(list(inputs.values()), outputs, light=self._terms is not None)
+
+
+def _like(variable: Any, draws: Floats) -> Any:
+    """An input of a fixed shape, so that most of a graph's bookkeeping is folded away."""
+    return pt.tensor(dtype=variable.dtype, shape=draws.shape[1:])
 
 
 def forward(model: pm.Model, variable: Any, value: Any) -> Any:

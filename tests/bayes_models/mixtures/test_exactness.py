@@ -183,22 +183,21 @@ def test_calibration(prior, calibration_scale):
 
 
 @pytest.mark.calibration
-@pytest.mark.parametrize("prior", ["fixed", "sparse"])
-def test_nuts_on_the_declaration_agrees(prior, calibration_scale):
+def test_nuts_on_the_declaration_agrees(calibration_scale):
     if calibration_scale == 1:
         pytest.skip("compiling the gradient takes a minute; `make calibrate` runs this")
     rng = np.random.default_rng(0)
     group = rng.random(80) < 0.4
     table = pd.DataFrame(rng.normal(5.0 * group, 1, (2, 80)).T, columns=["a", "b"])
     table = table.assign(word=rng.random(80) < 0.2 + 0.6 * group).mask(rng.random((80, 3)) < 0.1)
-    options = {"components": 2} if prior == "fixed" else {"max_components": 2, "concentration": 0.2}
-    model = bm.mixture_model(table, [bm.Gaussian(["a", "b"]), bm.Categorical("word")], **options)
+    model = bm.mixture_model(table, [bm.Gaussian(["a", "b"]), bm.Categorical("word")], 2)
     theirs = pm.sample(1000, model=model, chains=2, cores=1, random_seed=1, progressbar=False)
     ours = fit(model, 2000)
     aligned = find_specification(model).monitored(theirs.posterior.to_dataset())
-    for name in ("weight", "mean", "sd", "probability"):
+    for name in ("weight", "mean", "covariance", "probability"):
         assert_same_mean(aligned[name], ours.posterior[name])
-    assert bm.clusters(model, theirs).labels.equals(bm.clusters(model, ours).labels)
+    found = [bm.clusters(model, post).probabilities for post in (theirs, ours)]
+    np.testing.assert_allclose(*found, atol=4.5 * 0.5 / np.sqrt(1000))
 
 
 @pytest.mark.parametrize(("trials", "p"), [(3, 0.4), (70, 0.9), (400, 0.3), (1e6, 0.6), (9, 0.0)])

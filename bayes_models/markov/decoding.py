@@ -155,7 +155,8 @@ def decode(
         raise ValueError(f"`prob=` must lie between 0 and 1, not {prob}.")
     fitted, posterior = draws_of(model, post)
     series = fitted if data is None else fitted.read(data, posterior.sizes["state"])
-    fit = read_fit(fitted, posterior, min(1000, affordable_draws(len(series.table))))
+    most = affordable_draws(len(series.table), series.rows.joint)
+    fit = read_fit(fitted, posterior, min(1000, most))
     smoothed, filtered, path = map(series.timeline.unsorted, _average(series, fit))
     index, states = series.table.index, pd.RangeIndex(fit.states, name="state")
     labels, transition = smoothed.argmax(axis=1), read_fit(fitted, posterior).draws.transition

@@ -47,7 +47,8 @@ def log_likelihood(series: Series, posterior: xr.Dataset, unit: str) -> tuple[st
         terms = np.add.reduceat(terms, timeline.edges[:-1]) if unit == "sequence" else terms
         logs[draw] = terms[kept]
     by_chain = logs.reshape(posterior.sizes["chain"], -1, len(kept))
-    values = xr.DataArray(by_chain, leading | {dim: labels}, attrs={"unit": _UNITS[unit]})
+    attrs = {"unit": _UNITS[unit], **series.rows.joint.accuracy}
+    values = xr.DataArray(by_chain, leading | {dim: labels}, attrs=attrs)
     return "one_step_ahead" if unit == "next" else "observation", values
 
 

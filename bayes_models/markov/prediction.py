@@ -44,7 +44,8 @@ def predict_rows(
     table = _after_history(series, new_data, continues)
     whole = series.read(table, posterior.sizes["state"])
     new = whole.timeline.unsorted(np.arange(len(table)))[-len(new_data) :]
-    fit = read_fit(series, posterior, min(_MOST_DRAWS, affordable_draws(len(table))))
+    most = affordable_draws(len(table), series.rows.joint)
+    fit = read_fit(series, posterior, min(_MOST_DRAWS, most))
     simulations = np.clip(_CELLS_AT_ONCE // (10 * len(new)), _FEWEST_SIMULATIONS, _MOST_SIMULATIONS)
     each, rng = -(-simulations // fit.size), np.random.default_rng(random_seed)
 

@@ -65,7 +65,8 @@ def selection_model(
     a
         For prior="hyper-g", whose density is proportional to (1 + g)^(−a/2); by default 3.
     tau, smallest_effect
-        The scale of a non-local prior, or the smallest standardised effect that matters.
+        The scale of a non-local prior, or the smallest standardised effect that matters. With
+        neither, a linear model's prior is widened if its effects are large against the noise.
     event
         For probit, the outcome's value that counts as 1, unless it is 0/1, boolean or yes/no.
     missing

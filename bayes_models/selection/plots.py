@@ -95,6 +95,7 @@ def coefficient(values: Floats, inclusion: float, name: str, ax: "Axes | None") 
         ax.plot(points, heights, color=figures.BLUE, linewidth=1.2)
     ax.plot([0, 0], [0, 1 - inclusion], color=figures.RED, linewidth=3, solid_capstyle="butt")
     ax.set(ylim=(0, 1.02), xlabel=safe_label(name, _LABEL_WIDTH), ylabel="Probability")
+    ax.locator_params(axis="x", nbins=4)
     title = f"P(zero) = {1 - inclusion:.3f}"
     ax.set_title(title, loc="right", fontsize=figures.FONT_SIZE, color=figures.RED)
     return ax

@@ -1,7 +1,8 @@
 """The columns on which the priors are placed.
 
 A term's columns are freed of its parents and made orthogonal with variance 1. The prior then
-ignores units, origins and reference levels, as a prior on the raw columns would not.
+ignores units, origins and reference levels, as a prior on the raw columns would not. The forced
+columns are made orthogonal as one set, so that their prior is vague however correlated they are.
 """
 
 from dataclasses import dataclass
@@ -51,25 +52,33 @@ def has_full_rank(columns: Floats) -> bool:
     return True
 
 
+def _triangle(columns: Floats) -> Floats:
+    """The upper Cholesky factor of standardised columns' correlations."""
+    factor = np.linalg.qr(columns, mode="r") / np.sqrt(len(columns) - 1)
+    return np.asarray(factor * np.sign(np.diag(factor))[:, np.newaxis])
+
+
 def build_basis(data: SelectionData) -> Basis:
     predictors, term_of = data.predictors, data.term_of_column
-    rows = len(predictors)
-    if not has_full_rank(predictors[:, data.forced[term_of]]):
+    rows, widths, fixed = len(predictors), np.diff(data.starts), data.forced[term_of]
+    if not has_full_rank(predictors[:, fixed]):
         forced = (repr(data.terms[term]) for term in np.flatnonzero(data.forced))
         raise ValueError(
             f"The forced terms {tables.listing(forced)} are collinear, or too many for {rows} rows."
         )
-    compound = [t for t, d in enumerate(np.diff(data.starts)) if d > 1 or data.parents[t]]
+    compound = [t for t in np.flatnonzero(~data.forced) if widths[t] > 1 or data.parents[t]]
     parents = [parent for term in compound for parent in data.parents[term]]
-    mixed = np.flatnonzero(np.isin(term_of, compound + parents))
+    mixed = np.flatnonzero(np.isin(term_of, compound + parents) | fixed)
     mixing, redundant = np.eye(len(mixed)), []
+    if fixed.any():
+        factor = _triangle(predictors[:, fixed])
+        mixing[np.ix_(fixed[mixed], fixed[mixed])] = np.linalg.inv(factor)
     for term in compound:
         family = np.flatnonzero(np.isin(term_of[mixed], [*data.parents[term], term]))
-        own = slice(-int(data.starts[term + 1] - data.starts[term]), None)
-        factor = np.linalg.qr(predictors[:, mixed[family]], mode="r") / np.sqrt(rows - 1)
+        own = slice(-int(widths[term]), None)
+        factor = _triangle(predictors[:, mixed[family]])
         if len(family) > rows - 2 or (np.diag(factor) ** 2 < COLLINEAR).any():
             redundant.append(data.terms[term])
         else:
-            inverse = np.linalg.inv(factor * np.sign(np.diag(factor))[:, np.newaxis])
-            mixing[np.ix_(family, family[own])] = inverse[:, own]
+            mixing[np.ix_(family, family[own])] = np.linalg.inv(factor)[:, own]
     return Basis(frozen(mixed), frozen(mixing), tuple(redundant), not has_full_rank(predictors))

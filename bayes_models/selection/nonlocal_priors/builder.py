@@ -8,6 +8,7 @@ from bayes_models.selection.nonlocal_priors.elicitation import (
     require_positive,
     tau_for_effect,
 )
+from bayes_models.selection.nonlocal_priors.pilot import fit_pilot
 from bayes_models.selection.nonlocal_priors.specification import NonlocalSpecification
 
 
@@ -25,8 +26,14 @@ def nonlocal_specification(
         raise ValueError("Give `tau=` or `smallest_effect=`, not both.")
     if data.forced.all():
         raise ValueError("Every term is forced in by `include=`, so there is nothing to select.")
+    stated = tau is not None or smallest_effect is not None
     if tau is None:
         effect = SMALLEST_EFFECT[family] if smallest_effect is None else smallest_effect
         tau = tau_for_effect(effect, prior)
     tau = require_positive("tau", tau)
-    return NonlocalSpecification(data, model_prior, prior, tau, build_basis(data))
+    basis, pilot, variance = build_basis(data), None, tau
+    if family == "gaussian":
+        pilot = fit_pilot(data, basis, model_prior.max_size)
+        if not stated and prior != "t-mom":  # which learns the scale of the effects
+            variance = max(tau, pilot.least_variance(data, prior))
+    return NonlocalSpecification(data, model_prior, prior, tau, variance, basis, pilot)

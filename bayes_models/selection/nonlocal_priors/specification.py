@@ -18,6 +18,7 @@ from bayes_models.selection.nonlocal_priors import densities
 from bayes_models.selection.nonlocal_priors.basis import Basis
 from bayes_models.selection.nonlocal_priors.distributions import EMOM, MOM
 from bayes_models.selection.nonlocal_priors.grouped import GroupedMoment
+from bayes_models.selection.nonlocal_priors.pilot import Pilot
 from bayes_models.selection.nonlocal_priors.prediction import predict_classes
 from bayes_models.selection.nonlocal_priors.sampler.chain import NonlocalSampler
 from bayes_models.selection.specification import SelectionSpecification
@@ -29,9 +30,26 @@ _NOTABLE_INFLATION = 1.25
 
 @dataclass(frozen=True, eq=False)
 class NonlocalSpecification(SelectionSpecification):
+    """`variance` is the kernel's, over the noise's: `tau`, unless the `pilot` fit widened it."""
+
     prior: str
     tau: float
+    variance: float
     basis: Basis
+    pilot: Pilot | None
+
+    @property
+    def widened(self) -> bool:
+        return self.variance > self.tau
+
+    @property
+    def gap(self) -> float:
+        """See `densities`. Other penalties have no scale of their own."""
+        return self.tau / self.variance if self.prior == "emom" else 1.0
+
+    @property
+    def noise_scale(self) -> float:
+        return self.pilot.noise_scale if self.pilot else densities.NOISE_SCALE
 
     @property
     def dispersion_scale(self) -> float:
@@ -40,7 +58,7 @@ class NonlocalSpecification(SelectionSpecification):
 
     @property
     def prior_setting(self) -> Mapping[str, Any]:
-        return {"prior": self.prior, "tau": self.tau}
+        return {"prior": self.prior, "tau": self.tau, "variance": self.variance}
 
     @property
     def reported(self) -> tuple[str, ...]:
@@ -53,12 +71,18 @@ class NonlocalSpecification(SelectionSpecification):
                 f"No model holds {tables.listing(map(repr, redundant))}: with its parents, such a "
                 "term has collinear columns (an empty cell?) or more than the rows allow."
             )
-        if self.data.family == "gaussian" and not self.dispersion_scale:
+        if self.widened:
+            notes.append(
+                "The effects are large against the noise, so the variance of the prior's normal "
+                f"kernel was raised from {self.tau:.3g} to {self.variance:g} times the noise's."
+            )
+        elif self.data.family == "gaussian" and not self.dispersion_scale:
             inflation = self._noise_inflation(best[self.data.term_of_column])
             if inflation > _NOTABLE_INFLATION:
                 notes.append(
                     f"The effects are larger than tau = {self.tau:.3g} expects, which inflates "
-                    f'noise_sd by about {inflation - 1:.0%}. Use prior="t-mom" or a larger tau.'
+                    f"noise_sd by about {inflation - 1:.0%}. Leave out `tau=` and "
+                    '`smallest_effect=`, or use prior="t-mom".'
                 )
         return notes
 
@@ -69,9 +93,7 @@ class NonlocalSpecification(SelectionSpecification):
         ridge = np.diag(~data.forced[data.term_of_column][active] / self.tau)
         gram, linear = columns.T @ columns, columns.T @ outcome
         plain, penalised = (
-            outcome @ outcome
-            + 2 * densities.NOISE_SCALE
-            - linear @ np.linalg.lstsq(each, linear)[0]
+            outcome @ outcome + 2 * self.noise_scale - linear @ np.linalg.lstsq(each, linear)[0]
             for each in (gram, gram + ridge)
         )
         return float(np.sqrt(penalised / plain))
@@ -87,12 +109,12 @@ class NonlocalSpecification(SelectionSpecification):
             active = self.model_prior.declare()[data.term_of_column]
             if basis.may_be_deficient:
                 pm.Potential("full_rank", _log_full_rank(predictors, active))
-            variance = self.tau
+            variance = self.variance
             if self.dispersion_scale:
                 variance = pm.InverseGamma("tau", densities.DISPERSION_SHAPE, self.dispersion_scale)
             if data.family == "gaussian":
                 noise = pm.InverseGamma(
-                    "standard_noise_variance", densities.NOISE_SHAPE, densities.NOISE_SCALE
+                    "standard_noise_variance", densities.NOISE_SHAPE, self.noise_scale
                 )
                 variance = variance * noise
             standard = active * self._coefficients(model, variance**0.5)
@@ -123,8 +145,8 @@ class NonlocalSpecification(SelectionSpecification):
         terms, term_of = np.unique(data.term_of_column[~forced], return_inverse=True)
         if kind == densities.NORMAL:
             candidates = pm.Normal("standard_coef", dims="candidate")
-        elif len(terms) < len(term_of):
-            candidates = GroupedMoment("standard_coef", term_of, kind, dims="candidate")
+        elif len(terms) < len(term_of) or self.gap < 1:
+            candidates = GroupedMoment("standard_coef", term_of, kind, self.gap, dims="candidate")
         else:
             distribution = MOM if kind == densities.MOMENT else EMOM
             candidates = distribution("standard_coef", tau=1.0, dims="candidate")

@@ -56,7 +56,7 @@ def choose_tau(model: pm.Model, taus: Iterable[float] | None = None, **options: 
     model
         From ``bm.selection_model``, with the prior "mom", "t-mom", "emom" or "normal".
     taus
-        By default the model's τ times 1/8, 1/4, ..., 16.
+        By default the model's τ, or its widened kernel's variance, times 1/8, 1/4, ..., 16.
     **options
         Passed to ``inference.sample``: ``random_seed``, for one.
 
@@ -76,13 +76,13 @@ def choose_tau(model: pm.Model, taus: Iterable[float] | None = None, **options: 
     if edit := find_edit(model, specification):
         raise ValueError(f"The model was edited ({edit}), so it cannot be refitted at another tau.")
     if taus is None:
-        taus = specification.tau * 2.0 ** np.arange(-3, 5)
+        taus = specification.variance * 2.0 ** np.arange(-3, 5)
     grid = sorted({require_positive("taus", tau) for tau in taus})
     if len(grid) < 2:
         raise ValueError("`taus` needs at least two different values.")
     rows, least = [], np.inf
     for tau in grid:
-        candidate = replace(specification, tau=tau).model()
+        candidate = replace(specification, tau=tau, variance=tau).model()
         post = sample(candidate, **options)
         if post.attrs["interrupted"]:
             raise KeyboardInterrupt

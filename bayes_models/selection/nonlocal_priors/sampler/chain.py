@@ -52,27 +52,32 @@ class NonlocalSampler(FastSampler[Chain]):
     def __init__(self, specification: "NonlocalSpecification") -> None:
         self.specification, self.data = specification, specification.data
         self.design = build_design(self.data, specification.basis)
-        self.terms = build_terms(
-            specification.model_prior,
-            self.design,
-            specification.prior,
-            specification.dispersion_scale,
-        )
+        self.terms = build_terms(specification, self.design)
 
     @property
     def statistic_dims(self) -> Mapping[str, tuple[str, ...]]:
         return {"inclusion_probability": ("term",)}
 
     def start(self, rng: np.random.Generator, chain: int, tune: int) -> Chain:
-        """Even chains start from the smallest model, and odd ones from a large one."""
+        """Even chains start from the smallest model, and odd ones from a large one.
+
+        In linear regression the smallest is the pilot's. Where effects are large, no single term
+        may be worth its cost until the noise is small, and a chain could stay at no terms for good.
+        """
         data, (width, rows) = self.data, self.design.columns.shape
         count, most = len(data.terms), self.terms.max_columns
-        included = self._large_model(rng) if chain % 2 else data.forced.copy()
+        smallest, centre, noise = data.forced, np.zeros(width), 1.0
+        variance = self.specification.variance
+        if pilot := self.specification.pilot:
+            smallest, centre[1:], noise = pilot.included, pilot.coef, pilot.noise
+            if self.specification.dispersion_scale:
+                variance = max(variance, pilot.least_variance(data, "mom"))
+        included = self._large_model(rng, smallest) if chain % 2 else smallest.copy()
         active = np.append(True, included[data.term_of_column])
         state = NonlocalState(
             included=included,
-            coef=active * rng.standard_normal(width) / np.sqrt(active.sum()),
-            scales=np.array([self.specification.tau, 1.0]),
+            coef=centre + active * rng.standard_normal(width) / np.sqrt(active.sum() / noise),
+            scales=np.array([variance, noise]),
             members=np.zeros(count, np.int64),
             order=np.zeros(most, np.int64),
             sizes=np.zeros(2, np.int64),
@@ -95,20 +100,21 @@ class NonlocalSampler(FastSampler[Chain]):
         windows = np.diff([0, tune // 6, tune // 2, tune]).tolist() if tune >= 30 else []
         return Chain(state, first_tuning(~data.forced), factor, scratch, windows)
 
-    def _large_model(self, rng: np.random.Generator) -> Bools:
+    def _large_model(self, rng: np.random.Generator, smallest: Bools) -> Bools:
         """Random terms with their parents, halved in number until the model is allowed."""
         data = self.data
         room = min(_MOST_STARTING_COLUMNS, len(data.outcome) // 2)
         chosen = rng.permutation(len(data.terms))
         chosen = chosen[np.cumsum(np.diff(data.starts)[chosen]) <= room]
-        while True:
-            included = data.forced.copy()
+        while len(chosen):
+            included = smallest.copy()
             for term in chosen:
                 included[[term, *data.parents[term]]] = True
             allowed = self.specification.model_prior.log_weight(included[np.newaxis])[0] > -np.inf
             if allowed and has_full_rank(data.predictors[:, included[data.term_of_column]]):
                 return included
             chosen = chosen[: len(chosen) // 2]
+        return smallest.copy()
 
     def tune(self, state: Chain, rng: np.random.Generator, iterations: int) -> None:
         chain = state

@@ -109,7 +109,8 @@ def _log_penalties(
         width, square = terms.starts[term + 1] - terms.starts[term], 0.0
         for i in range(position, position + width):
             square += values[i] ** 2
-        total += log_penalty(terms.kind, square / (width * variance)) + terms.log_constant[term]
+        total += log_penalty(terms.kind, terms.gap, square / (width * variance))
+        total += terms.log_constant[term]
         position += width
     return total
 

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from bayes_models.numerics.positive import accepts, log_step
-from bayes_models.selection.nonlocal_priors.densities import NOISE_SCALE, NOISE_SHAPE
+from bayes_models.selection.nonlocal_priors.densities import NOISE_SHAPE
 from bayes_models.selection.nonlocal_priors.sampler import gaussian, probit
 from bayes_models.selection.nonlocal_priors.sampler.model import arrange, log_prior, restore, save
 from bayes_models.selection.nonlocal_priors.sampler.products import quadratic
@@ -50,7 +50,7 @@ def log_scale_density(
     """The factors of the posterior that hold log τ or the log noise variance."""
     noise = state.scales[NOISE]
     likelihood = (0.5 * rows + NOISE_SHAPE) * math.log(noise) + (
-        0.5 * squares + NOISE_SCALE
+        0.5 * squares + terms.noise_scale
     ) / noise
     return log_prior(terms, state) - likelihood
 

@@ -93,8 +93,8 @@ def log_prior(terms: NonlocalTerms, state: NonlocalState) -> float:
         first, stop, square = terms.starts[term], terms.starts[term + 1], 0.0
         for column in range(first, stop):
             square += state.coef[column] ** 2 / variance
-        total += log_penalty(terms.kind, square / (stop - first)) + terms.log_constant[term]
-        total -= 0.5 * square
+        total += log_penalty(terms.kind, terms.gap, square / (stop - first))
+        total += terms.log_constant[term] - 0.5 * square
     if terms.dispersion_scale > 0.0:
         total -= DISPERSION_SHAPE * math.log(tau) + terms.dispersion_scale / tau
     return total

@@ -126,7 +126,7 @@ def exchange_directly(
                     alike = inner_product(columns, design.gram, old, first) >= 0.0
                     fresh[first] = state.coef[old] if alike else -state.coef[old]
                 else:
-                    draw_term(rng, terms.kind, sd, fresh, first, stop)
+                    draw_term(rng, terms.kind, terms.gap, sd, fresh, first, stop)
             for column in range(first, stop):
                 change = -state.coef[column] if i < leaving else fresh[column]
                 add_multiple(columns, column, change, trial)

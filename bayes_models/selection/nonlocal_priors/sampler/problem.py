@@ -1,14 +1,18 @@
 """From checked data and priors to the arrays that all chains share."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from bayes_models.selection.data import SelectionData
-from bayes_models.selection.model_prior import ModelPrior
 from bayes_models.selection.nonlocal_priors.basis import Basis
 from bayes_models.selection.nonlocal_priors.densities import KINDS, log_constants
 from bayes_models.selection.nonlocal_priors.sampler.state import NonlocalDesign, NonlocalTerms
 from inference.arrays import Floats
 from inference.decisions.draws import blocks
+
+if TYPE_CHECKING:
+    from bayes_models.selection.nonlocal_priors.specification import NonlocalSpecification
 
 _GRAM_COLUMNS = 2500
 _PARTNER_CORRELATION = 0.7
@@ -29,19 +33,19 @@ def build_design(data: SelectionData, basis: Basis) -> NonlocalDesign:
     )
 
 
-def build_terms(
-    model_prior: ModelPrior, design: NonlocalDesign, prior: str, dispersion_scale: float
-) -> NonlocalTerms:
-    data = model_prior.data
+def build_terms(specification: "NonlocalSpecification", design: NonlocalDesign) -> NonlocalTerms:
+    data, kind = specification.data, KINDS[specification.prior]
     width, rows = design.columns.shape
     companions = _companions(data, design.columns[data.starts[:-1] + 1])
     return NonlocalTerms(
-        rules=model_prior.rules,
-        kind=KINDS[prior],
-        dispersion_scale=dispersion_scale,
+        rules=specification.model_prior.rules,
+        kind=kind,
+        gap=specification.gap,
+        noise_scale=specification.noise_scale,
+        dispersion_scale=specification.dispersion_scale,
         starts=data.starts + 1,
         term_of=np.append(-1, data.term_of_column),
-        log_constant=log_constants(KINDS[prior], np.diff(data.starts)),
+        log_constant=log_constants(kind, np.diff(data.starts), specification.gap),
         fixed=np.flatnonzero(np.append(True, data.forced[data.term_of_column])),
         companion_starts=np.cumsum([0, *map(len, companions)]),
         companions=np.array([term for each in companions for term in each], np.int64),

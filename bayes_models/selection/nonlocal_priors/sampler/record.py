@@ -82,7 +82,7 @@ def _inclusion_probabilities(
                 square += (
                     value if is_in else mean + math.sqrt(spread) * rng.standard_normal()
                 ) ** 2
-        log_odds += log_penalty(terms.kind, square / ((stop - first) * variance))
+        log_odds += log_penalty(terms.kind, terms.gap, square / ((stop - first) * variance))
         out[term] = 1.0 / (1.0 + math.exp(-log_odds - terms.log_constant[term]))
 
 
@@ -104,7 +104,8 @@ def record(
     for term in range(len(state.included)):
         records.included[draw, term] = state.included[term]
         if not state.included[term]:
-            draw_term(rng, terms.kind, 1.0, standard, terms.starts[term], terms.starts[term + 1])
+            first, stop = terms.starts[term], terms.starts[term + 1]
+            draw_term(rng, terms.kind, terms.gap, 1.0, standard, first, stop)
     records.scales[draw, TAU], records.scales[draw, NOISE] = state.scales[TAU], state.scales[NOISE]
     size = terms.rules.n_forced + state.sizes[MEMBERS]
     records.inclusion_rate[draw] = draw_inclusion_rate(terms.rules, size, rng)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from bayes_models.selection.model_rules import ModelRules
 from inference.arrays import Bools, Floats, Ints
 
-# Entries of `NonlocalState.scales`.
+# Entries of `NonlocalState.scales`. TAU is the kernel's variance over the noise's.
 TAU, NOISE = 0, 1
 # Entries of `NonlocalState.sizes`.
 MEMBERS, COLUMNS = 0, 1
@@ -18,11 +18,13 @@ class NonlocalTerms(NamedTuple):
 
     `fixed` lists the columns in every model. A term's `companions`, which may enter and leave
     with it, are ``companions[companion_starts[t]:companion_starts[t + 1]]``. `dispersion_scale`
-    is that of τ's inverse gamma prior, or 0 if τ is fixed.
+    is that of τ's inverse gamma prior, or 0 if τ is fixed, and `noise_scale` the noise's.
     """
 
     rules: ModelRules
     kind: int
+    gap: float
+    noise_scale: float
     dispersion_scale: float
     starts: Ints
     term_of: Ints

@@ -65,17 +65,17 @@ class ThreePredictors:
         return special.softmax(self.log_likelihood + self.log_weight + priors)
 
 
-def linear_models(outcome, terms, prior, tau, allowed=lambda names: True):
+def linear_models(outcome, terms, prior, tau, allowed=lambda names: True, gap=1.0):
     """Each model's indicators and probability under a uniform prior, for pMOM or peMOM.
 
     `terms` maps names to columns that are orthogonal within a term, with variance 1. Given the
     noise, the evidence is the normal kernel's times the posterior mean of the penalty.
     """
     y, models, evidence = standardised(outcome), [], []
-    rows, phis = len(y), np.geomspace(0.01, 20, 40)
+    rows, phis = len(y), np.geomspace(0.003, 20, 46)
     width = sum(each.shape[1] for each in terms.values())
     scores = stats.qmc.MultivariateNormalQMC(np.zeros(width), rng=0).random(2048)
-    scale = {d: stats.chi2(d).expect(lambda q, d=d: math.exp(-d / q)) for d in (1, 2)}
+    scale = {d: stats.chi2(d).expect(lambda q, d=d: math.exp(-gap * d / q)) for d in (1, 2)}
     for model in itertools.product([False, True], repeat=len(terms)):
         names = list(itertools.compress(terms, model))
         x = np.hstack([np.empty((rows, 0)), *(terms[name] for name in names)])
@@ -93,7 +93,7 @@ def linear_models(outcome, terms, prior, tau, allowed=lambda names: True):
         penalty, first = np.ones(squares.shape[:2]), 0
         for d in (terms[name].shape[1] for name in names):
             square, first = squares[..., first : first + d].mean(axis=-1), first + d
-            penalty *= square if prior == "mom" else np.exp(-1 / square) / scale[d]
+            penalty *= square if prior == "mom" else np.exp(-gap / square) / scale[d]
         models.append(model)
         evidence.append(special.logsumexp(log_kernel, b=penalty.mean(axis=1)))
     return np.array(models), special.softmax(evidence)

@@ -70,23 +70,23 @@ def test_pymc_visits_both_sides_of_a_deep_gap_in_a_users_own_model(prior):
     assert_mean(post["posterior"]["effect"] ** 2, mass @ x**2 / mass.sum())
 
 
-@pytest.mark.parametrize("kind", [MOMENT, EXPONENTIAL])
-def test_the_prior_of_a_factor_is_normalised_and_drawn_from(kind):
+@pytest.mark.parametrize(("kind", "gap"), [(MOMENT, 1), (EXPONENTIAL, 1), (EXPONENTIAL, 0.1)])
+def test_the_prior_of_a_factor_is_normalised_and_drawn_from(kind, gap):
     """Under the prior, N(x; 0, I) / prior(x) reweights draws to any normal expectation."""
-    term_of = np.array([0, 0, 0, 1])
-    draws = pm.draw(GroupedMoment.dist(term_of, kind), 3000, random_seed=1, mode="FAST_COMPILE")
+    prior = GroupedMoment.dist(np.array([0, 0, 0, 1]), kind, gap)
+    draws = pm.draw(prior, 3000, random_seed=1, mode="FAST_COMPILE")
     value = pt.dvector()
-    logp = pytensor.function(
-        [value], pm.logp(GroupedMoment.dist(term_of, kind), value), mode="FAST_COMPILE"
-    )
+    logp = pytensor.function([value], pm.logp(prior, value), mode="FAST_COMPILE")
     weights = np.exp(stats.norm.logpdf(draws).sum(axis=1) - [logp(each) for each in draws])
     away = ((draws[:, :3] ** 2).sum(axis=1) > 2) & (draws[:, 3] ** 2 > 0.5)
     assert_mean((weights * away)[None], stats.chi2.sf(2, 3) * stats.chi2.sf(0.5, 1))
 
 
 def test_the_exponential_constant_for_one_column_and_for_thousands():
-    np.testing.assert_allclose(log_constants(EXPONENTIAL, [1]), np.sqrt(2), rtol=1e-10)
-    np.testing.assert_allclose(log_constants(EXPONENTIAL, [5000]), 1, atol=1e-3)
+    for gap in (1, 1e-3, 1e-9):
+        found = log_constants(EXPONENTIAL, [1], gap)
+        np.testing.assert_allclose(found, np.sqrt(2 * gap), rtol=0, atol=1e-10)
+    np.testing.assert_allclose(log_constants(EXPONENTIAL, [5000], 1), 1, atol=1e-3)
 
 
 @pytest.mark.parametrize(("prior", "paper"), [("mom", 0.139), ("emom", 0.048)])

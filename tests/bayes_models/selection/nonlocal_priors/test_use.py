@@ -10,6 +10,7 @@ from scipy.special import ndtr
 import bayes_models as bm
 import inference
 from examples import colon_classification, nonlocal_simulation
+from inference.sampling.contract import find_specification
 from tests.bayes_models.selection.nonlocal_priors.cases import FAMILIES, STRUCTURED, example, fit
 from tests.monte_carlo import assert_same_mean
 
@@ -62,10 +63,48 @@ def test_a_perfect_fit_has_a_finite_answer(family, prior):
     assert bm.predict(model, post, table).notna().all(axis=None)
 
 
-def test_the_user_is_told_when_large_effects_inflate_the_noise():
+@pytest.mark.parametrize("prior", ["mom", "emom", "normal"])
+@pytest.mark.parametrize(("largest", "columns"), [(1000, 5), (30, 90)])
+def test_large_effects_neither_inflate_the_noise_nor_hide_others(prior, largest, columns):
+    x = noise_table(80, columns + 1)
+    x, noise = x.iloc[:, :-1], x.iloc[:, -1]
+    table = x.assign(y=largest * (x["x0"] - x["x1"]) + 1.5 * x["x2"] + noise)
+    model, post = fit("y ~ .", table, 300, prior=prior)
+    space = bm.model_space(model, post)
+    assert float(post["posterior"]["noise_sd"].median()) == pytest.approx(noise.std(), rel=0.12)
+    assert space.median == ("x0", "x1", "x2")
+    assert "was raised" in repr(space)
+
+
+@pytest.mark.parametrize(("prior", "include"), [("mom", ["year", "square"]), ("t-mom", None)])
+def test_a_curve_in_calendar_years_is_found(prior, include):
+    """Its two coefficients are hundreds of standard deviations, and neither helps alone."""
+    x = noise_table(30, 2).assign(year=np.arange(1990.0, 2020)).eval("square = year**2")
+    table = x.eval("y = 0.2 * (year - 2004.5)**2 + x1")
+    _, post = fit("y ~ year + square + x0", table, 300, prior=prior, include=include)
+    assert float(post["posterior"]["noise_sd"].median()) == pytest.approx(x["x1"].std(), rel=0.15)
+    assert float(post["posterior"]["coef"].sel(column="square").mean()) == pytest.approx(0.2, 0.05)
+
+
+def test_the_widening_ignores_units_and_reference_levels_and_obeys_the_cap():
+    table = example("gaussian").eval("y = y + 40 * (group == 'q') + 20 * a")
+    moved = table.assign(a=table["a"] * 1e-9, y=table["y"] + 1e9)
+    moved["group"] = table["group"].map({"p": "z", "q": "q", "r": "a"})
+    first, second, capped = (
+        find_specification(bm.selection_model(STRUCTURED, each, prior="mom", max_size=most))
+        for each, most in [(table, None), (moved, None), (table, 1)]
+    )
+    assert first.widened
+    assert first.variance == second.variance
+    assert not capped.widened
+
+
+def test_the_user_is_told_when_a_stated_tau_inflates_the_noise():
     x = noise_table(50, 3)
     table = x.assign(y=10 * x["x0"] + x["x2"])
-    (model, post), heavy = (fit("y ~ x0 + x1", table, prior=each) for each in ("mom", "t-mom"))
+    (model, post), heavy = (
+        fit("y ~ x0 + x1", table, prior=each, tau=0.348) for each in ("mom", "t-mom")
+    )
     noise, reference = (float(each["posterior"]["noise_sd"].mean()) for each in (post, heavy[1]))
     assert noise > 2 * reference
     assert reference == pytest.approx(x["x2"].std(), rel=0.1)

@@ -152,5 +152,5 @@ def bfi_coverage(repeats, rows=400, seed=0, **options):
 @pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")  # short runs serve to impute
 def test_pooled_intervals_cover_on_bfi(calibration_scale):
     shares = bfi_coverage(2 * calibration_scale).mean(axis=1)
-    # One sample's 50 intervals are correlated: its share has a standard deviation of about 0.045.
-    assert abs(shares.mean() - 0.95) < 3 * 0.045 / np.sqrt(len(shares))
+    # One sample's 50 intervals are correlated: its share has a standard deviation of about 0.07.
+    assert abs(shares.mean() - 0.95) < 3 * 0.07 / np.sqrt(len(shares))

@@ -5,12 +5,12 @@ import time
 
 import pymc as pm
 import xarray as xr
-from threadpoolctl import threadpool_limits
 
 from inference.diagnostics.convergence import has_converged
 from inference.sampling.chains import open_chains
 from inference.sampling.contract import Specification
 from inference.sampling.request import Request
+from inference.sampling.tasks import one_blas_thread
 from inference.sampling.tree import labelled_data, labelled_draws
 
 #: A run that goes on past this many draws in each chain is thinned, so that memory stays flat.
@@ -26,14 +26,10 @@ def sample_fast(model: pm.Model, specification: Specification, request: Request)
     def groups() -> dict[str, xr.Dataset]:
         return labelled_draws(model, sampler, sampler.finish(chains.draws))
 
-    # BLAS threads would compete with the chains, and their number would change the rounding.
-    with threadpool_limits(1, "blas"):
+    with one_blas_thread():
         sampler = specification.sampler()
         tune = sampler.default_tune if tune is None else tune
-        streams = request.rng.spawn(request.chains)
-        with open_chains(
-            sampler, streams, request.cores, request.thin, request.progressbar
-        ) as chains:
+        with open_chains(specification, sampler, request) as chains:
             try:
                 chains.warm_up(tune)
                 chains.extend(request.draws or sampler.first_draws)

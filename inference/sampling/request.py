@@ -1,9 +1,12 @@
 """The checked arguments of ``inference.sample``."""
 
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from numbers import Integral
 
 import numpy as np
+
+from inference.sampling.tasks import require_executor
 
 
 @dataclass(frozen=True)
@@ -15,11 +18,16 @@ class Request:
     thin: int
     rng: np.random.Generator
     progressbar: bool
+    executor: Executor | None = None
 
     def __post_init__(self) -> None:
         for name, least in [("draws", 1), ("tune", 0), ("chains", 1), ("cores", 1), ("thin", 1)]:
             value = getattr(self, name)
-            if value is None and name in ("draws", "tune"):
-                continue
-            if not isinstance(value, Integral) or int(value) < least:
-                raise ValueError(f"`{name}` must be a whole number from {least} up, not {value!r}.")
+            if value is not None or name not in ("draws", "tune"):
+                require_whole(name, value, least)
+        require_executor(self.executor)
+
+
+def require_whole(name: str, value: object, least: int) -> None:
+    if not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(f"`{name}` must be a whole number from {least} up, not {value!r}.")

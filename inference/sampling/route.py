@@ -3,13 +3,14 @@
 import logging
 import os
 import warnings
+from concurrent.futures import Executor
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import xarray as xr
 
-from inference.diagnostics.convergence import ConvergenceWarning, diagnose
+from inference.diagnostics.convergence import ConvergenceWarning, Diagnosis, diagnose
 from inference.sampling.contract import find_specification
 from inference.sampling.edits import find_difference
 from inference.sampling.fast import add_deterministics, sample_fast
@@ -33,6 +34,7 @@ def sample(
     thin: int = 1,
     random_seed: int | np.random.Generator | None = None,
     progressbar: bool = True,
+    executor: Executor | None = None,
     **pymc_options: Any,
 ) -> xr.DataTree:
     """Draw from a model's posterior.
@@ -58,6 +60,9 @@ def sample(
         A seed or generator that makes the draws repeatable.
     progressbar
         Show progress in a terminal or notebook.
+    executor
+        Runs the chains as its tasks, with the same draws: a process pool, say, or a Dask client's
+        ``get_executor()``.
     **pymc_options
         Further arguments of ``pm.sample``, for the models that it samples.
 
@@ -75,13 +80,20 @@ def sample(
     >>> inference.sample(model, random_seed=1).posterior["provider_effect"].dims
     ('chain', 'draw', 'provider')
     """
-    model = pm.modelcontext(model)
-    specification = find_specification(model)
     cores = (os.cpu_count() or 1) if cores is None else cores
     rng = np.random.default_rng(random_seed)
-    request = Request(draws, tune, chains, cores, thin, rng, bool(progressbar))
+    request = Request(draws, tune, chains, cores, thin, rng, bool(progressbar), executor)
+    post, diagnosis = sample_and_diagnose(pm.modelcontext(model), request, pymc_options)
+    if not diagnosis.converged:
+        warnings.warn(diagnosis.verdict, ConvergenceWarning, stacklevel=2)
+    return post
 
-    edit = None
+
+def sample_and_diagnose(
+    model: pm.Model, request: Request, pymc_options: dict[str, Any]
+) -> tuple[xr.DataTree, Diagnosis]:
+    """As `sample`, for callers that report a failure to converge in their own way."""
+    specification, edit = find_specification(model), None
     if specification is not None:
         reference = specification.declare()
         edit = find_difference(model, reference)
@@ -105,6 +117,4 @@ def sample(
         converged=int(diagnosis.converged),
         problems="\n".join(diagnosis.problems),
     )
-    if not diagnosis.converged:
-        warnings.warn(diagnosis.verdict, ConvergenceWarning, stacklevel=2)
-    return post
+    return post, diagnosis

@@ -1,0 +1,130 @@
+"""What ``inference.compare`` asks of a mixture: its rows one by one, and its likelihood."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy import special
+
+from bayes_models import tables
+from bayes_models.families.allocation import UNKNOWN
+from bayes_models.families.draws import weigh
+from bayes_models.families.joint import JointFamily
+from bayes_models.mixtures.data import Mixing, Rows
+from bayes_models.mixtures.posterior import packed, parameter_draws
+from inference.arrays import Floats, Ints
+from inference.comparison.averaging import require_pairs
+from inference.comparison.evidence.space import Values
+from inference.comparison.maximum import Likelihood
+from inference.comparison.units import Hashes, Observed, Units, hash_cells
+from inference.sampling.contract import Specification, frozen
+
+if TYPE_CHECKING:
+    from bayes_models.mixtures.specification import MixtureSpecification
+
+_PAIRED_DRAWS = 400
+
+
+def hash_rows(table: pd.DataFrame, joint: JointFamily, observed: np.ndarray) -> Hashes:
+    """Of the table's own entries, since families encode them in different ways."""
+    return hash_cells(
+        table[name].reset_index(drop=True).where(seen)
+        for name, seen in zip(joint.columns, observed.T, strict=True)
+    )
+
+
+def spike(joint: JointFamily) -> float:
+    """`Likelihood.spike`: a component's volume varies more, the more columns it has."""
+    return 2 + len(joint.columns) / 2
+
+
+def _informative(rows: Rows) -> Ints:
+    seen = ~np.isnan(rows.joint.values).all(axis=1)
+    if rows.classes:
+        seen |= rows.known != UNKNOWN
+    return np.flatnonzero(seen & (rows.counts > 0))
+
+
+class MixtureRows(Units):
+    """One copy of a row at a time, with its component summed out. A known class is part of it."""
+
+    def __init__(self, specification: "MixtureSpecification", unit: str | None) -> None:
+        tables.require_choice("unit", unit, [None, "row"])
+        self._specification, data = specification, specification.data
+        rows = data.rows
+        self._kept = kept = _informative(rows)
+        cells = hash_rows(data.table, rows.joint, ~np.isnan(rows.joint.values))
+        if rows.classes:
+            cells += hash_cells([np.array([*data.class_names, None], object)[rows.known]])
+        self.observed = Observed("row", data.table.index[kept], rows.counts[kept], cells[kept])
+
+    def log_likelihood(self, posterior: xr.Dataset, entries: Ints) -> Floats:
+        rows, mixing = self._specification.data.rows, self._specification.mixing
+        draws = packed(rows, parameter_draws(rows, mixing, posterior, relabel=False))
+        some, logs = rows.take(self._kept[entries]), np.empty((len(draws.weights), len(entries)))
+        for block in weigh(some.joint, draws, some.known):
+            logs[block.draws, block.rows] = block.log_density
+        return logs
+
+    def without(self, entries: Ints) -> Specification | None:
+        data = self._specification.data
+        if data.rows.classes:  # a class might lose its last row
+            return None
+        counts = data.rows.counts.copy()
+        counts[self._kept[entries]] -= 1
+        rows = data.rows._replace(counts=frozen(counts))
+        return replace(self._specification, data=replace(data, rows=rows))
+
+
+class MixtureLikelihood(Likelihood):
+    def __init__(self, rows: Rows, mixing: Mixing) -> None:
+        if mixing.kind != "fixed":
+            raise ValueError("They need a fixed number of components.")
+        components = mixing.bound
+        self._rows = rows = rows.take(_informative(rows)).pooled()
+        self._smooth = rows.joint.rough()
+        self.needs = ["weight", *rows.joint.parameters]
+        self.parameters = components - 1 + rows.joint.n_parameters(components)
+        self.observations = float(rows.counts.sum())
+        self.cells, self.spike = rows.joint.values.size * components, spike(rows.joint)
+
+    def totals(self, values: Values) -> Floats:
+        rows, logs = self._rows, np.zeros(len(values["weight"]))
+        for block in weigh(self._smooth, packed(rows, dict(values)), rows.known):
+            logs[block.draws] += block.log_density @ rows.counts[block.rows]
+        return logs
+
+    def peaks(self, values: Values) -> Floats:
+        rows, peaks = self._rows, np.full(len(self._smooth), -np.inf)
+        for block in weigh(self._smooth, packed(rows, dict(values)), rows.known):
+            peaks[block.rows] = np.fmax(peaks[block.rows], np.fmax.reduce(block.log_density))
+        return peaks
+
+    def summary(self, values: Values) -> tuple[float, float]:
+        rows, total, entropy = self._rows, 0.0, 0.0
+        for block in weigh(rows.joint, packed(rows, dict(values)), rows.known):
+            total += block.log_density[0] @ rows.counts[block.rows]
+            entropy += special.entr(block.probabilities[0]).sum(axis=0) @ rows.counts[block.rows]
+        return float(total), float(entropy)
+
+
+def co_clustering(specification: "MixtureSpecification", posterior: xr.Dataset) -> pd.DataFrame:
+    """Given a draw, rows choose their components independently, so no label need be drawn."""
+    data, rows = specification.data, specification.data.rows
+    require_pairs(len(rows.joint))
+    variables = parameter_draws(rows, specification.mixing, posterior, _PAIRED_DRAWS, relabel=False)
+    draws, together = packed(rows, variables), np.zeros((len(rows.joint),) * 2)
+    step = max(1, 1000 // draws.weights.shape[1])
+    for first in range(0, len(draws.weights), step):
+        some = draws.take(slice(first, first + step))
+        shares = np.empty((*some.weights.shape, len(together)))
+        for block in weigh(rows.joint, some, rows.known):
+            shares[block.draws, :, block.rows] = block.probabilities
+        shares = shares.reshape(-1, len(together))
+        shares = shares[shares.max(axis=1) > 1e-6]
+        together += shares.T @ shares
+    together /= len(draws.weights)
+    np.fill_diagonal(together, 1.0)
+    return pd.DataFrame(together, data.table.index, data.table.index, copy=False)

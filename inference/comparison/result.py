@@ -1,0 +1,181 @@
+"""The result of ``inference.compare`` and ``inference.grid``."""
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field
+from html import escape
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import xarray as xr
+from scipy import special
+
+from inference.arrays import Floats
+from inference.comparison import averaging, plots
+from inference.comparison.scores import Scores
+from inference.comparison.table import RANKING, name_of, tabulate
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+type Fitted = tuple[pm.Model, xr.DataTree]
+
+#: Models with less weight than this are left out of an average.
+_NEGLIGIBLE = 1e-4
+#: A smaller difference in BIC or ICL is weak evidence (Kass and Raftery, 1995).
+_WEAK = 2.0
+_SHOWN = [
+    "elpd",
+    "elpd_difference",
+    "difference_error",
+    "stacking_weight",
+    "log_evidence",
+    "log_relative_evidence",
+    "evidence_error",
+    "probability",
+    "bic",
+    "icl",
+]
+_NAMES = {"loo": "LOO", "evidence": "evidence", "bic": "BIC", "icl": "ICL"}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison:
+    """Models of the same data, side by side.
+
+    Attributes
+    ----------
+    table
+        A row for each model, best first. docs/comparison.md lists the columns.
+    by
+        The criterion that ranks them.
+    fits
+        Each ``(model, post)``, by its label in the table.
+    scores
+        Each model's ``.loo``, ``.evidence`` and ``.maximum`` in full, by label.
+    notes
+        Why a figure is missing, or not to be trusted.
+    failures
+        In a grid, the error of each setting that could not be fitted.
+    """
+
+    table: pd.DataFrame
+    by: str
+    fits: dict[Hashable, Fitted]
+    scores: dict[Hashable, Scores]
+    notes: list[str]
+    failures: dict[Hashable, Exception] = field(default_factory=dict)
+
+    @property
+    def best(self) -> Hashable:
+        """The label of the first row."""
+        return self.table.index[:1].tolist()[0]
+
+    @property
+    def best_fit(self) -> Fitted:
+        """Its ``(model, post)``."""
+        return self.fits[self.best]
+
+    @property
+    def verdict(self) -> str:
+        """The best model by each criterion, and the others that are too close to tell from it."""
+        return "\n".join(self._verdict(by) for by in self._criteria())
+
+    def weights(self, by: str | None = None) -> pd.Series:
+        """Stacking weights for "loo", probabilities for "evidence", or exp(−BIC / 2) normalised.
+
+        By default they are those of the criterion that ranks the table.
+        """
+        by = self._criterion(by)
+        if by in ("loo", "evidence"):
+            weights = self.table["stacking_weight" if by == "loo" else "probability"]
+            return weights.fillna(0.0).rename("weight")
+        scores = special.softmax(-self.table[by].fillna(np.inf).to_numpy() / 2)
+        return pd.Series(scores, self.table.index, name="weight")
+
+    def average(
+        self, function: Callable[[pm.Model, xr.DataTree], Any], by: str | None = None
+    ) -> Any:
+        """The mean of ``function(model, post)``, a number or array, under `weights`."""
+        fits, weights = self._weighted(by)
+        return sum(weight * function(*fit) for fit, weight in zip(fits, weights, strict=True))
+
+    def predict(
+        self, new_data: pd.DataFrame, by: str | None = None, **options: Any
+    ) -> pd.DataFrame:
+        """The means and densities of ``bm.predict`` for new rows, averaged under `weights`."""
+        return averaging.average_predictions(*self._weighted(by), new_data, options)
+
+    def co_clustering(self, by: str | None = None) -> pd.DataFrame:
+        """The probability that each pair of rows shares a cluster or state, under `weights`."""
+        return averaging.average_co_clustering(*self._weighted(by))
+
+    def plot(self, by: str | None = None, *, ax: "Axes | None" = None) -> "Axes":
+        """One criterion for every model; for a grid, as lines along its first axis."""
+        first = self.table.index.get_level_values(0)
+        along = first.name != "model" and first.dtype.kind in "iuf" and first.nunique() > 1
+        return (plots.plot_grid if along else plots.plot_ranking)(
+            self.table, self._criterion(by), ax
+        )
+
+    def _criteria(self) -> list[str]:
+        present = [by for by, (column, _) in RANKING.items() if column in self.table]
+        return sorted(present, key=lambda by: by != self.by)
+
+    def _criterion(self, by: str | None) -> str:
+        if by not in (None, *self._criteria()):
+            raise ValueError(f"`by=` must be one of {self._criteria()} here, not {by!r}.")
+        return by or self.by
+
+    def _weighted(self, by: str | None) -> tuple[list[Fitted], Floats]:
+        weights = self.weights(by)
+        weights = weights[weights > _NEGLIGIBLE]
+        return [self.fits[label] for label in weights.index], (weights / weights.sum()).to_numpy()
+
+    def _verdict(self, by: str) -> str:
+        column, sign = RANKING[by]
+        table = self.table.dropna(subset=column).sort_values(column, ascending=sign < 0)
+        if by in ("loo", "evidence"):
+            close, nearness = table[f"{by}_within_error"], "Within the error of it"
+        else:
+            close, nearness = table[by] - table[by].iloc[0] < _WEAK, f"Within {_WEAK:g} of it"
+        trusted = table["converged"] & table.get(f"{by}_reliable", True)
+        doubt = "" if trusted.iloc[0] else " (unreliable: see the notes)"
+        among = f" of the {len(table)} that have it" if len(table) < len(self.table) else ""
+        line = f"Best by {_NAMES[by]}{among}: {name_of(table.index[0])}{doubt}."
+        rivals = [name_of(label) for label in table.index[1:][close.to_numpy(bool)[1:]]]
+        more = f" and {len(rivals) - 4} more" if len(rivals) > 4 else ""
+        return f"{line} {nearness}: {', '.join(rivals[:4])}{more}." if rivals else line
+
+    def _shown(self) -> pd.DataFrame:
+        return self.table.filter(_SHOWN)
+
+    def __repr__(self) -> str:
+        table = self._shown().to_string(float_format="%.2f", na_rep="", sparsify=False, max_rows=40)
+        return "\n".join([self.verdict, table, *self.notes])
+
+    def _repr_html_(self) -> str:
+        above, below = (
+            "<br>".join(map(escape, lines)) for lines in (self.verdict.split("\n"), self.notes)
+        )
+        table = self._shown().to_html(float_format="%.2f", na_rep="", sparsify=False, max_rows=40)
+        return f"<p>{above}</p>{table}<p>{below}</p>"
+
+
+def ranked(
+    fits: dict[Hashable, Fitted],
+    scores: Mapping[Hashable, Scores],
+    index: pd.Index,
+    preferred: list[str],
+) -> Comparison:
+    """Ranked by the first `preferred` criterion that any model has."""
+    table, notes = tabulate(scores, index)
+    by = next((by for by in preferred if RANKING[by][0] in table), None)
+    if by is None:
+        wanted = " or ".join(_NAMES[by] for by in preferred)
+        reason = " ".join(notes) or "BIC and ICL are for mixtures and hidden Markov models."
+        raise ValueError(f"These models cannot be ranked by {wanted}. {reason}")
+    column, sign = RANKING[by]
+    table = table.sort_values(column, ascending=sign < 0, kind="stable")
+    return Comparison(table, by, fits, dict(scores), notes)

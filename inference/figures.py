@@ -1,0 +1,54 @@
+"""The look of every plot, and labels that show a user's text as it was typed.
+
+A plot function takes ``ax=None``, starts with ``ax = styled_axes(ax)`` and returns the axes.
+Matplotlib loads on first use, and its global settings are left alone.
+"""
+
+import unicodedata
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+INK = "#1f2933"
+MUTED = "#7b8794"
+FAINT = "#d5dae0"
+# From Okabe and Ito's palette, which readers with colour blindness can tell apart.
+BLUE = "#0072b2"
+RED = "#d55e00"
+AMBER = "#e69f00"
+GREEN = "#009e73"
+PALETTE = (BLUE, RED, GREEN, AMBER, "#cc79a7", "#56b4e9", INK, MUTED)
+
+FONT_SIZE = 9
+
+
+def safe_label(value: object, width: int | None = None) -> str:
+    """Return text that Matplotlib draws literally, on one line, in at most `width` characters.
+
+    Examples
+    --------
+    >>> print(safe_label("$5 to $10"))
+    \\$5 to \\$10
+    """
+    text = "".join(" " if unicodedata.category(c) == "Cc" else c for c in str(value))
+    if width is not None and len(text) > width:
+        # Names that share a beginning often differ at the end, so the middle goes.
+        tail = (width - 1) // 3
+        text = f"{text[: width - 1 - tail]}…{text[len(text) - tail :]}"
+    return text.replace("$", r"\$")
+
+
+def styled_axes(ax: "Axes | None" = None, size: tuple[float, float] = (7.0, 4.0)) -> "Axes":
+    """Give `ax` the house style, or open a pyplot figure of `size` inches with such axes."""
+    if ax is None:
+        import matplotlib.pyplot as plt
+
+        _, ax = plt.subplots(figsize=size, layout="constrained")
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.spines[["left", "bottom"]].set_color(MUTED)
+    ax.tick_params(color=MUTED, labelcolor=INK, labelsize=FONT_SIZE)
+    for label in (ax.xaxis.label, ax.yaxis.label):
+        label.set(color=INK, fontsize=FONT_SIZE + 1)
+    ax.set_prop_cycle(color=PALETTE)
+    return ax

@@ -80,7 +80,9 @@ def assert_kernel_matches_declaration(family, components=3):
     for variable, values in zip(model.deterministics, derived, strict=True):
         np.testing.assert_allclose(variables[variable.name], values, 1e-7, 1e-10, err_msg=variable)
     constants = family.constants[:, np.newaxis]
-    np.testing.assert_allclose(kernel_log_density(states, rows) + constants, expected, 1e-8, 1e-8)
+    if not family.keeps_latents:  # or else its density is now given them
+        found = kernel_log_density(states, rows) + constants
+        np.testing.assert_allclose(found, expected, 1e-8, 1e-8)
     np.testing.assert_allclose(expected[~family.observed.any(axis=1)], 0, atol=1e-9)
 
     packed = family.pack({name: variables[name][np.newaxis] for name in family.parameters})

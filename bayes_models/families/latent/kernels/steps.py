@@ -1,0 +1,140 @@
+"""The kernels that the contract asks for."""
+
+import math
+
+import numpy as np
+
+from bayes_models.families.contract import BLOCK, Kernels, Members
+from bayes_models.families.latent.kernels import components, conditional, sequential
+from bayes_models.families.latent.kernels.integral import integrate
+from bayes_models.families.latent.kernels.intervals import LOGS
+from bayes_models.families.latent.kernels.regression import move_regressions
+from bayes_models.families.latent.kernels.state import (
+    CONDITIONAL,
+    DRAWN,
+    LatentState,
+    add_to,
+    assign,
+    rescale,
+    set_all,
+)
+from bayes_models.families.latent.kernels.subspace import draw_factors
+from bayes_models.families.latent.kernels.thresholds import move_thresholds
+from inference.arrays import Floats, Ints
+from inference.references import refer_to
+from inference.subroutines import subroutine
+
+#: Gibbs scans that give a new state its first latent values.
+_FIRST_SCANS = 12
+_WEIGH, _REVEAL, _CONCEAL = map(np.int64, (sequential.WEIGH, sequential.REVEAL, sequential.CONCEAL))
+_YES, _NO = np.bool_(True), np.bool_(False)
+
+
+@subroutine()
+def _log_density(state: LatentState, slots: Ints, first: int, last: int, out: Floats) -> None:
+    if not state.flags[CONDITIONAL]:
+        integrate(refer_to(state), slots, first, last, out)
+        return
+    for j in range(len(slots)):
+        sequential.walk(refer_to(state), slots[j], state.everyone[first:last], _WEIGH)
+        add_to(out[j, : last - first], 1.0, state.lines[LOGS:])
+
+
+@subroutine()
+def _update(state: LatentState, rng: np.random.Generator, members: Members) -> None:
+    _sweep(refer_to(state), rng, members)
+
+
+@subroutine()
+def _sweep(state: LatentState, rng: np.random.Generator, members: Members) -> None:
+    groups, columns = len(members.slots), len(state.cells)
+    reduced = len(state.unmixing) > 0
+    set_all(state.shifts, 0.0)
+    set_all(state.stretches, 1.0)
+    _transform(state, members, _REVEAL)
+    for scans_left in range(0 if state.flags[DRAWN] else _FIRST_SCANS, -1, -1):
+        for column in range(columns):
+            ordinal = column - len(state.log_typical)
+            if ordinal < 0 and state.gaps[column] == 0:
+                continue
+            moving = ordinal >= 0 and scans_left == 0
+            if moving and not reduced:
+                move_regressions(state, rng, members, column)
+            conditional.find_predictors(state, members, column)
+            if moving and (reduced or state.levels[ordinal] > 2):
+                move_thresholds(state, rng, members, column)
+            conditional.draw_column(state, rng, members, column)
+    state.flags[CONDITIONAL] = state.flags[DRAWN] = 1
+
+    for group in range(groups):
+        first, last = members.edges[group], members.edges[group + 1]
+        for column in range(columns):
+            shift = state.centre[members.slots[group], column] + state.shifts[column]
+            rescale(state.work[column, first:last], shift, 1.0 / state.stretches[column])
+        components.summarise(state, group, first, last)
+    if reduced:
+        for factor in range(state.own):
+            for column in range(columns):
+                state.unmixing[factor, column] *= state.stretches[column]
+        draw_factors(state, rng, groups)
+    for group in range(groups):
+        slot, first, last = members.slots[group], members.edges[group], members.edges[group + 1]
+        components.draw_component(state, rng, slot, group, _YES, _NO)
+        for column in range(columns):
+            shift = state.averages[group, column] - state.centre[slot, column]
+            rescale(state.work[column, first:last], shift, 1.0)
+    _transform(state, members, _CONCEAL)
+    components.draw_hyperparameters(state, rng, members.slots)
+
+
+@subroutine()
+def _transform(state: LatentState, members: Members, purpose: int) -> None:
+    """Between ``hidden`` and the residuals in ``work``."""
+    for group in range(len(members.slots)):
+        for first in range(members.edges[group], members.edges[group + 1], BLOCK):
+            last = min(first + BLOCK, members.edges[group + 1])
+            for column in range(len(state.cells) if purpose == _CONCEAL else 0):
+                assign(state.lanes[column, : last - first], state.work[column, first:last])
+            sequential.walk(state, members.slots[group], members.rows[first:last], purpose)
+            for column in range(len(state.cells) if purpose == _REVEAL else 0):
+                assign(state.work[column, first:last], state.lanes[column])
+
+
+@subroutine()
+def _propose(
+    state: LatentState, rng: np.random.Generator, slot: int, rows: Ints, weights: Floats, draw: bool
+) -> float:
+    """The posterior if each level were its normal score, and each missing cell the average."""
+    reference, columns, group = refer_to(state), len(state.cells), np.int64(0)
+    added = state.vectors[5]
+    for column in range(columns):
+        added[column] = _score_cells(reference, column, rows)
+    components.summarise(reference, group, group, len(rows))
+    for column in range(columns):
+        state.spreads[group, column, column] += added[column]
+    return components.draw_component(reference, rng, slot, group, draw, _YES)
+
+
+@subroutine()
+def _score_cells(state: LatentState, column: int, rows: Ints) -> float:
+    """Copy a column's cells to ``work``, and return the sum of squares that they lack."""
+    ordinal, out = column - len(state.log_typical), state.work[column]
+    seen = total = squares = blur = 0.0
+    for e in range(len(rows)):
+        out[e] = cell = state.cells[column, rows[e]]
+        if not math.isnan(cell):
+            seen, total, squares = seen + 1.0, total + cell, squares + cell * cell
+            blur += state.blur[ordinal, state.codes[ordinal, rows[e]]] if ordinal >= 0 else 0.0
+    average = total / max(seen, 1.0)
+    for e in range(len(rows) if seen < len(rows) else 0):
+        out[e] = average if math.isnan(out[e]) else out[e]
+    variance = (max(squares - total * average, 0.0) + blur + 0.5) / (seen + 0.5)
+    return blur + (len(rows) - seen) * variance
+
+
+@subroutine()
+def _refresh(state: LatentState, slot: int) -> None:
+    components.refresh(refer_to(state), slot)
+
+
+KERNELS = Kernels(_log_density, _update, _propose, _refresh)

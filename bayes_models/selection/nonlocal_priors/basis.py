@@ -66,7 +66,9 @@ def build_basis(data: SelectionData) -> Basis:
         raise ValueError(
             f"The forced terms {tables.listing(forced)} are collinear, or too many for {rows} rows."
         )
-    compound = [t for t in np.flatnonzero(~data.forced) if widths[t] > 1 or data.parents[t]]
+    compound = [
+        t for t, d in enumerate(widths) if not data.forced[t] and (d > 1 or data.parents[t])
+    ]
     parents = [parent for term in compound for parent in data.parents[term]]
     mixed = np.flatnonzero(np.isin(term_of, compound + parents) | fixed)
     mixing, redundant = np.eye(len(mixed)), []

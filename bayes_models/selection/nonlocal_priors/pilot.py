@@ -15,9 +15,13 @@ from bayes_models.selection.nonlocal_priors.densities import NOISE_SCALE, NOISE_
 from inference.arrays import Bools, Floats
 from inference.sampling.contract import frozen
 
-_MOST_STEPS = 200
+#: With fewer residual degrees of freedom, close fits arise by chance.
+_LEAST_FREEDOM = 3
 #: The search goes on past its best score, since terms may matter only together, but not this far.
 _PATIENCE = 60.0
+#: Many like effects each look small at first. So a tall table is searched to the end, if rows ×
+#: columns² is below this.
+_CHEAP = 5e8
 #: A perfect fit is taken to leave this share of the variance, which is well above rounding.
 _LEAST_NOISE = 1e-8
 
@@ -40,7 +44,8 @@ class Pilot:
         free = self.included & ~data.forced
         coef = self.coef[free[data.term_of_column]]
         expected = len(coef) + 2 * int(free.sum()) * (prior == "mom")  # of θ′θ / (τφ)
-        return _rounded(coef @ coef / self.noise / (expected + math.sqrt(len(data.outcome) / 2)))
+        allowed = expected + math.sqrt(len(data.outcome) / 2)
+        return _rounded(float(coef @ coef) / self.noise / allowed)
 
 
 def _rounded(value: float) -> float:
@@ -57,14 +62,16 @@ def fit_pilot(data: SelectionData, basis: Basis, max_size: int) -> Pilot:
     included, best = data.forced.copy(), data.forced.copy()
     span = np.linalg.qr(columns[:, included[data.term_of_column]])[0]
     explained = span.T @ columns
+    width = columns.shape[1]
+    patience = math.inf if 2 * width <= rows and rows * width**2 < _CHEAP else _PATIENCE
     score = best_score = 0.0
-    for _ in range(min(max_size - int(included.sum()), _MOST_STEPS)):
+    for _ in range(max_size - int(included.sum())):
         residual = outcome - span @ (span.T @ outcome)
         squares, freedom = residual @ residual, rows - 1 - span.shape[1] - widths
-        open_terms = usable & ~included & (freedom > 0)
+        open_terms = usable & ~included & (freedom >= _LEAST_FREEDOM)
         for term, parents in children:
             open_terms[term] &= included[parents].all()
-        if squares < _LEAST_NOISE * rows or score < best_score - _PATIENCE:
+        if squares < _LEAST_NOISE * rows or score < best_score - patience:
             break
         gains = _gains(data, explained, residual @ columns, open_terms)
         if np.isnan(gains).all():
@@ -78,7 +85,7 @@ def fit_pilot(data: SelectionData, basis: Basis, max_size: int) -> Pilot:
         included[term], score = True, score + steps[term]
         if score > best_score:
             best, best_score = included.copy(), score
-    active, coef = best[data.term_of_column], np.zeros(columns.shape[1])
+    active, coef = best[data.term_of_column], np.zeros(width)
     coef[active] = np.linalg.lstsq(columns[:, active], outcome)[0]
     noise = np.square(outcome - columns @ coef).sum() / (rows - 1 - active.sum())
     return Pilot(frozen(best), frozen(coef), max(float(noise), _LEAST_NOISE))

@@ -76,27 +76,28 @@ class NonlocalSpecification(SelectionSpecification):
                 "The effects are large against the noise, so the variance of the prior's normal "
                 f"kernel was raised from {self.tau:.3g} to {self.variance:g} times the noise's."
             )
-        elif self.data.family == "gaussian" and not self.dispersion_scale:
-            inflation = self._noise_inflation(best[self.data.term_of_column])
+        if self.data.family == "gaussian" and not self.dispersion_scale:
+            inflation = self._noise_inflation(best)
             if inflation > _NOTABLE_INFLATION:
                 notes.append(
-                    f"The effects are larger than tau = {self.tau:.3g} expects, which inflates "
-                    f"noise_sd by about {inflation - 1:.0%}. Leave out `tau=` and "
-                    '`smallest_effect=`, or use prior="t-mom".'
+                    "The effects are larger than the prior expects, which inflates noise_sd by "
+                    f'about {inflation - 1:.0%}. Use prior="t-mom" or a larger tau.'
                 )
         return notes
 
-    def _noise_inflation(self, active: Bools) -> float:
+    def _noise_inflation(self, included: Bools) -> float:
         """The prior's scale is the noise's, so θ′θ / τ adds to the residual sum of squares."""
         data = self.data
+        active, freedom = included[data.term_of_column], len(data.outcome) - 1
         columns, outcome = self.basis.columns(data.predictors)[:, active], data.standard_outcome
-        ridge = np.diag(~data.forced[data.term_of_column][active] / self.tau)
+        ridge = np.diag(~data.forced[data.term_of_column][active] / self.variance)
         gram, linear = columns.T @ columns, columns.T @ outcome
         plain, penalised = (
             outcome @ outcome + 2 * self.noise_scale - linear @ np.linalg.lstsq(each, linear)[0]
             for each in (gram, gram + ridge)
         )
-        return float(np.sqrt(penalised / plain))
+        moments = 2 * (included & ~data.forced).sum() * (self.prior == "mom")
+        return float(np.sqrt(penalised / (freedom + moments) * (freedom - active.sum()) / plain))
 
     def sampler(self) -> NonlocalSampler:
         return NonlocalSampler(self)

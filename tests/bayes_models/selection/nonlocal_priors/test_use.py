@@ -73,7 +73,14 @@ def test_large_effects_neither_inflate_the_noise_nor_hide_others(prior, largest,
     space = bm.model_space(model, post)
     assert float(post["posterior"]["noise_sd"].median()) == pytest.approx(noise.std(), rel=0.12)
     assert space.median == ("x0", "x1", "x2")
-    assert "was raised" in repr(space)
+    assert ["was raised" in note for note in space.notes] == [True]
+
+
+def test_hundreds_of_large_effects_widen_the_kernel():
+    x = noise_table(900, 251)
+    table = x.iloc[:, 1:].assign(y=3 * x.sum(axis=1) - 2 * x["x0"])
+    specification = find_specification(bm.selection_model("y ~ .", table, prior="mom"))
+    assert specification.variance == pytest.approx(3**2 / 3, rel=0.25)  # pMOM has E θ² = 3τφ
 
 
 @pytest.mark.parametrize(("prior", "include"), [("mom", ["year", "square"]), ("t-mom", None)])

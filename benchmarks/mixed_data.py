@@ -5,6 +5,7 @@ fast sampler's draws, no charge for compiling or tuning, and one effective draw 
 """
 
 import time
+import warnings
 
 import numpy as np
 import pymc as pm
@@ -94,6 +95,7 @@ def growth():
 
 
 def main():
+    warnings.simplefilter("ignore", inference.ConvergenceWarning)  # of the runs of set length
     sample(mixture(300, 5), 10, chains=1)  # loads the compiled kernels
     beside_nuts()
     thresholds()

@@ -70,7 +70,8 @@ class Kernels(NamedTuple):
         ``(state, rng, members) -> None``. Any Markov step that leaves invariant the posterior of
         ``shared`` and the slots of `members`, given their rows. Other slots do not exist. Labels
         were drawn with missing cells and row-level latents integrated out, so a step that needs
-        those draws them afresh first. There is no adaptation: size steps by the number of rows.
+        those draws them afresh first (unless `BoundFamily.keeps_latents`). There is no adaptation:
+        size steps by the number of rows.
     propose
         ``(state, rng, slot, rows, weights, draw) -> float``. Let q(θ | rows, shared) approximate
         the posterior of one component's parameters θ, without looking at any slot. If `draw`,

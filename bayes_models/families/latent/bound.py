@@ -108,16 +108,21 @@ class BoundLatent(BoundFamily):
     def state(self, slots: int) -> LatentState:
         prior, (cells, codes), (shared, views) = self.prior, self._by_column, self._new_shared()
         (size, rows), width = cells.shape, prior.cuts.shape[1]
-        views[0][:], views[1][:], views[2][:] = 0.2, prior.typical_bounds[1] - 3, prior.cuts
-        np.maximum(views[1], prior.typical_bounds[0], out=views[1])
-        np.fill_diagonal(views[3], 1.0)
+        strength, log_typical, cuts, unmixing, noise_mean = views
+        strength[:], cuts[:] = 0.2, prior.cuts
+        log_typical[:] = np.maximum(prior.typical_bounds[1] - 3, prior.typical_bounds[0])
+        np.fill_diagonal(unmixing, 1.0)
         hidden, gaps = np.zeros((size, rows)), np.isnan(cells).sum(axis=1)
         hidden[prior.continuous :] = 0.5
         exact = len(codes) < 2 and not gaps.any()
         return LatentState(
             np.zeros((slots, prior.own * (prior.own + 1))),
             shared,
-            *views,
+            strength,
+            log_typical,
+            cuts,
+            unmixing,
+            noise_mean,
             own=prior.own,
             cells=cells,
             codes=codes,

@@ -63,9 +63,9 @@ def read_columns(
     if not numeric + ordered:
         raise ValueError("Name at least one column, in `continuous=` or `ordinal=`.")
     tables.require_columns(data, numeric + ordered)
-    for name, times in Counter(map(str, numeric + ordered)).items():
+    for label, times in Counter(map(str, numeric + ordered)).items():
         if times > 1:
-            raise ValueError(f"Column {name!r} is named more than once.")
+            raise ValueError(f"Column {label!r} is named more than once.")
     weights = np.ones(len(data)) if weights is None else weights
     for name in numeric + ordered:
         if not weights @ ~tables.is_blank(data[name]):

@@ -75,7 +75,9 @@ def declare(prior: LatentPrior, dim: str, name: Callable[[str], str]) -> None:
         V=np.eye(own) / rate,
         default_transform=CholeskyCovTransform(n=own),  # PyMC's own would take n from a random V
     )
-    add(pm.MvNormal, "standard_mean", (dim, square[0]), np.zeros(own), tau=strength * precision)
+    # Not `tau=`: PyMC's log-density for that does not take a batch of matrices.
+    spread = pt.linalg.inv(precision) / strength
+    add(pm.MvNormal, "standard_mean", (dim, square[0]), np.zeros(own), cov=spread)
     if len(prior.gaps[0]):
         add(pm.Exponential, "threshold_gap", ("gap",), 1.0)
     for plain, value in Assembly(pt, prior, variables).identified().items():
@@ -104,7 +106,8 @@ def log_density(prior: LatentPrior, parts: Assembly, values: Any, observed: Bool
 
     count = integral.FIXED_POINTS if len(prior.cuts) > 1 else 1
     shares = (integration_points(len(prior.cuts))[:, :count] + 0.5) / 2**integral.BITS
-    weight, latents = pt.ones((1, 1, 1)), []
+    weight = pt.ones((1, 1, 1))
+    latents: list[Any] = []
     for ordinal, share in enumerate(shares):
         column = continuous + ordinal
         level = values[:, column].astype("int64")

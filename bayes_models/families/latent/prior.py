@@ -58,7 +58,9 @@ class LatentPrior:
     @cached_property
     def gaps(self) -> tuple[Ints, Ints]:
         """The column and level of each gap between two thresholds, in columns that have several."""
-        return np.nonzero(self.finite[:, :-1] & self.finite[:, 1:] & (self.levels > 3)[:, None])
+        bounded = self.finite[:, :-1] & self.finite[:, 1:]
+        column, level = np.nonzero(bounded & (self.levels > 3)[:, np.newaxis])
+        return column, level
 
     @cached_property
     def level_moments(self) -> tuple[Floats, Floats]:

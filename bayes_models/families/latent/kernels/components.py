@@ -9,6 +9,7 @@ from bayes_models.families.elliptical.kernels.core import DRAW
 from bayes_models.families.latent.kernels.state import (
     EXTRA_DOF,
     LATENT_RATE,
+    NO,
     STRENGTH_RATE,
     LatentState,
     add_to,
@@ -123,7 +124,7 @@ def draw_component(
     mean, root, dof = state.components[slot, :d], state.components[slot, d:], d + 1.0 * EXTRA_DOF
     _posterior(state, group, centre, prior, rate)
     if draw:
-        wishart.draw(rng, root, dof + size, rate, d, matrix, np.int64(DRAW))
+        wishart.draw(rng, root, dof + size, rate, d, matrix, DRAW)
         for i in range(d):
             noise = rng.standard_normal() / math.sqrt(strength + size)
             mean[i] = (noise - dot(mean[:i], root[i * d :])) / root[i * d + i]
@@ -132,8 +133,8 @@ def draw_component(
     if not scored:
         return 0.0
     total = 0.5 * d * math.log(strength / (strength + size))
-    total += wishart.log_density(root, dof, prior, d, matrix, np.bool_(False))
-    total -= wishart.log_density(root, dof + size, rate, d, matrix, np.bool_(False))
+    total += wishart.log_density(root, dof, prior, d, matrix, NO)
+    total -= wishart.log_density(root, dof + size, rate, d, matrix, NO)
     add_to(centre, -1.0, mean)
     for i in range(d):
         total += 0.5 * (strength + size) * _whiten(state, slot, i, centre) ** 2

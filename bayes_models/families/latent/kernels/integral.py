@@ -42,7 +42,7 @@ def integrate(state: LatentState, slots: Ints, first: int, last: int, out: Float
     logs, errors, fixed = state.numbers[0], state.numbers[1], math.isinf(state.tolerance)
     for row in range(first, last):
         # Each draw and row shifts the points in its own way, so that errors average out.
-        seed = 0 if fixed else np.float64(state.strength[0]).view(np.int64) + row * _MULTIPLIER
+        seed = 0 if fixed else int(np.float64(state.strength[0]).view(np.int64)) + row * _MULTIPLIER
         best = -math.inf
         for j in range(len(slots)):
             set_all(state.tallies[slots[j]], 0.0)

@@ -39,7 +39,8 @@ def _series(
 ) -> tuple[float, float, tuple[float, ...]]:
     """a, b and the coefficients, from the constant up, of the function of v in t = a + b v."""
     middle, half = (first + last) / 2, (last - first) / 2
-    fitted = chebyshev.chebinterpolate(lambda t: function(middle + half * t), degree)
+    nodes = chebyshev.chebpts1(degree + 1)
+    fitted = chebyshev.chebfit(nodes, function(middle + half * nodes), degree)
     return -middle / half, 1 / half, tuple(chebyshev.cheb2poly(fitted).tolist())
 
 

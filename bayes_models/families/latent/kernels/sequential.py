@@ -25,6 +25,7 @@ from bayes_models.families.latent.kernels.intervals import (
     place,
 )
 from bayes_models.families.latent.kernels.state import (
+    FIRST,
     POSITIVE,
     LatentState,
     add_to,
@@ -36,7 +37,7 @@ from inference.arrays import Floats, Ints
 from inference.subroutines import subroutine
 
 #: What a walk is for: `LOGS`; residuals in ``lanes``; or ``hidden`` from such residuals.
-WEIGH, REVEAL, CONCEAL = range(3)
+WEIGH, REVEAL, CONCEAL = (FIRST + number for number in range(3))
 
 
 @subroutine()

@@ -5,7 +5,9 @@ dimensions of its own: P, or Q under a reduction.
 """
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, cast
+
+import numpy as np
 
 from inference.arrays import Floats, Ints
 from inference.subroutines import subroutine
@@ -19,6 +21,9 @@ STRENGTH_RATE = 1.0
 
 #: An index masked by this is known not to count from the end, which saves a test.
 POSITIVE = 2**62 - 1
+
+# Numba compiles a function again for each Python constant that it is given, but not for these.
+YES, NO, FIRST = cast(bool, np.True_), cast(bool, np.False_), cast(int, np.int64(0))
 
 # Entries of `LatentState.flags`: whether densities are given `hidden`, and whether that is drawn.
 CONDITIONAL, DRAWN = range(2)

@@ -5,13 +5,17 @@ import math
 import numpy as np
 
 from bayes_models.families.contract import BLOCK, Kernels, Members
-from bayes_models.families.latent.kernels import components, conditional, sequential
+from bayes_models.families.latent.kernels import components, conditional
 from bayes_models.families.latent.kernels.integral import integrate
 from bayes_models.families.latent.kernels.intervals import LOGS
 from bayes_models.families.latent.kernels.regression import move_regressions
+from bayes_models.families.latent.kernels.sequential import CONCEAL, REVEAL, WEIGH, walk
 from bayes_models.families.latent.kernels.state import (
     CONDITIONAL,
     DRAWN,
+    FIRST,
+    NO,
+    YES,
     LatentState,
     add_to,
     assign,
@@ -26,8 +30,6 @@ from inference.subroutines import subroutine
 
 #: Gibbs scans that give a new state its first latent values.
 _FIRST_SCANS = 12
-_WEIGH, _REVEAL, _CONCEAL = map(np.int64, (sequential.WEIGH, sequential.REVEAL, sequential.CONCEAL))
-_YES, _NO = np.bool_(True), np.bool_(False)
 
 
 @subroutine()
@@ -36,7 +38,7 @@ def _log_density(state: LatentState, slots: Ints, first: int, last: int, out: Fl
         integrate(refer_to(state), slots, first, last, out)
         return
     for j in range(len(slots)):
-        sequential.walk(refer_to(state), slots[j], state.everyone[first:last], _WEIGH)
+        walk(refer_to(state), slots[j], state.everyone[first:last], WEIGH)
         add_to(out[j, : last - first], 1.0, state.lines[LOGS:])
 
 
@@ -51,7 +53,7 @@ def _sweep(state: LatentState, rng: np.random.Generator, members: Members) -> No
     reduced = len(state.unmixing) > 0
     set_all(state.shifts, 0.0)
     set_all(state.stretches, 1.0)
-    _transform(state, members, _REVEAL)
+    _transform(state, members, REVEAL)
     for scans_left in range(0 if state.flags[DRAWN] else _FIRST_SCANS, -1, -1):
         for column in range(columns):
             ordinal = column - len(state.log_typical)
@@ -79,11 +81,11 @@ def _sweep(state: LatentState, rng: np.random.Generator, members: Members) -> No
         draw_factors(state, rng, groups)
     for group in range(groups):
         slot, first, last = members.slots[group], members.edges[group], members.edges[group + 1]
-        components.draw_component(state, rng, slot, group, _YES, _NO)
+        components.draw_component(state, rng, slot, group, YES, NO)
         for column in range(columns):
             shift = state.averages[group, column] - state.centre[slot, column]
             rescale(state.work[column, first:last], shift, 1.0)
-    _transform(state, members, _CONCEAL)
+    _transform(state, members, CONCEAL)
     components.draw_hyperparameters(state, rng, members.slots)
 
 
@@ -93,10 +95,10 @@ def _transform(state: LatentState, members: Members, purpose: int) -> None:
     for group in range(len(members.slots)):
         for first in range(members.edges[group], members.edges[group + 1], BLOCK):
             last = min(first + BLOCK, members.edges[group + 1])
-            for column in range(len(state.cells) if purpose == _CONCEAL else 0):
+            for column in range(len(state.cells) if purpose == CONCEAL else 0):
                 assign(state.lanes[column, : last - first], state.work[column, first:last])
-            sequential.walk(state, members.slots[group], members.rows[first:last], purpose)
-            for column in range(len(state.cells) if purpose == _REVEAL else 0):
+            walk(state, members.slots[group], members.rows[first:last], purpose)
+            for column in range(len(state.cells) if purpose == REVEAL else 0):
                 assign(state.work[column, first:last], state.lanes[column])
 
 
@@ -105,14 +107,14 @@ def _propose(
     state: LatentState, rng: np.random.Generator, slot: int, rows: Ints, weights: Floats, draw: bool
 ) -> float:
     """The posterior if each level were its normal score, and each missing cell the average."""
-    reference, columns, group = refer_to(state), len(state.cells), np.int64(0)
+    reference, columns, group = refer_to(state), len(state.cells), FIRST
     added = state.vectors[5]
     for column in range(columns):
         added[column] = _score_cells(reference, column, rows)
     components.summarise(reference, group, group, len(rows))
     for column in range(columns):
         state.spreads[group, column, column] += added[column]
-    return components.draw_component(reference, rng, slot, group, draw, _YES)
+    return components.draw_component(reference, rng, slot, group, draw, YES)
 
 
 @subroutine()

@@ -3,13 +3,17 @@
 from dataclasses import replace
 
 import numpy as np
+import pymc as pm
+import pytensor
 import pytest
 from scipy import special, stats
 
+import bayes_models as bm
 from bayes_models.families.joint import JointFamily
 from bayes_models.families.latent.kernels import intervals
+from inference.sampling.contract import find_specification
 from tests import family_proofs as proofs
-from tests.bayes_models.families.latent.cases import bound, scipy_log_density, table
+from tests.bayes_models.families.latent.cases import bound, family_of, scipy_log_density, table
 
 
 def from_prior(family, components, seed=0):
@@ -19,7 +23,7 @@ def from_prior(family, components, seed=0):
 
 def log_density(family, variables):
     packed = family.pack({name: values[np.newaxis] for name, values in variables.items()})
-    states = JointFamily((family,)).link(len(variables["mean"]))
+    states = JointFamily((family,)).link(len(variables["standard_mean"]))
     states.write(*(array[0] for array in packed))
     return proofs.kernel_log_density(states, len(family.values)) + family.constants[:, np.newaxis]
 
@@ -78,6 +82,34 @@ def test_simulation_keeps_to_its_stated_error(ordinal):
     close = replace(family, tolerance=family.density_error / 10)
     errors = log_density(family, variables) - log_density(close, variables)
     assert 0 < np.sqrt(np.mean(errors**2)) < family.density_error
+
+
+def test_the_whole_declaration_has_the_right_density_and_gradient():
+    data = table(12, 1, [4, 2], missing=0.1)
+    model = bm.mixture_model(data, family_of(data, tolerance=np.inf), 2)
+    (family,) = find_specification(model).data.rows.joint.parts
+    rng = np.random.default_rng(0)
+    shapes = {"weight": 1, "log_typical": 1, "mean_strength": (), "standard_precision": (2, 6)}
+    shapes |= {"standard_mean": (2, 3), "threshold_gap": 2}
+    point = [rng.normal(0, 0.3, shapes[rv.name]) for rv in model.free_RVs]
+    logp, wanted = model.logp(jacobian=False), model.replace_rvs_by_values(model.free_RVs)
+    gradients = pytensor.grad(logp, model.value_vars)
+    function = pm.compile(model.value_vars, [logp, *gradients, *wanted], mode=proofs.UNCOMPILED)
+    value, *rest = function(*point)
+    drawn = {rv.name: x for rv, x in zip(model.free_RVs, rest[len(point) :], strict=True)}
+    rates = np.append(6 * np.exp(drawn["log_typical"]), [2, 2])
+    expected = -np.log(np.diff(family.prior.typical_bounds[:, 0])[0])
+    expected -= drawn["mean_strength"] + drawn["threshold_gap"].sum()
+    for mean, precision in zip(drawn["standard_mean"], drawn["standard_precision"], strict=True):
+        expected += stats.wishart.logpdf(precision, 6, np.diag(1 / rates))
+        spread = np.linalg.inv(drawn["mean_strength"] * precision)
+        expected += stats.multivariate_normal.logpdf(mean, cov=spread)
+    logs = log_density(family, drawn) + np.log(drawn["weight"])
+    assert value == pytest.approx(expected + special.logsumexp(logs, axis=1).sum(), abs=1e-6)
+
+    steps = [1e-6 * rng.normal(size=each.shape) for each in point]
+    slope = sum(np.sum(gradient * step) for gradient, step in zip(rest, steps, strict=False))
+    assert function(*map(np.add, point, steps))[0] - value == pytest.approx(slope, rel=1e-3)
 
 
 def test_missing_cells_are_drawn_with_their_probabilities():

@@ -1,6 +1,7 @@
 """Bridge sampling for any model whose components are described by families."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 import pymc as pm
@@ -8,11 +9,16 @@ import xarray as xr
 
 from bayes_models.families.elliptical.evidence import unidentified_basis
 from bayes_models.families.joint import JointFamily
+from bayes_models.families.latent.evidence import fix_rotation
 from inference.arrays import Floats, Ints
+from inference.comparison.evidence.charts import Chart
 from inference.comparison.evidence.integral import Likelihood, integrate
 from inference.comparison.evidence.result import Evidence
 from inference.comparison.evidence.space import Values
 from inference.comparison.evidence.symmetry import Symmetry, axes_along, own_values
+
+#: About how long simulated likelihoods may take in all, and the fewest draws to leave for that.
+_SIMULATION_SECONDS, _FEWEST_DRAWS = 20.0, 2000
 
 
 def integrate_components(
@@ -25,10 +31,12 @@ def integrate_components(
     needs: Sequence[str],
     dims: Sequence[str],
     exchangeable: Ints,
+    counts: Floats,
 ) -> Evidence:
     """`log_likelihood` gets the families' parameters, and the model's own that it `needs`.
 
-    Components run along `dims`, and those at the places `exchangeable` can trade labels.
+    Components run along `dims`, and those at the places `exchangeable` can trade labels. Each
+    row counts as many times as `counts` says.
     """
     bases = [basis for part in joint.parts if (basis := unidentified_basis(part))]
     axes = axes_along(model, *dims)
@@ -43,9 +51,34 @@ def integrate_components(
 
     labels = Symmetry(axes, exchangeable, features, f"{dims[0]}s")
     symmetries = [labels] if len(exchangeable) > 1 else []
+    charts: dict[str, Callable[[Floats], Chart]] = {basis.name: basis.chart for basis in bases}
+    seconds_each = joint.simulation_seconds * len(joint) * posterior.sizes[dims[0]]
+    posterior = _affordable(posterior, seconds_each)
+    for part in joint.parts:
+        if "unmixing" in part.parameters:
+            posterior, chart = fix_rotation(part, posterior)
+            charts[part.name("unmixing")] = partial(_already_fitted, chart)
     for basis in bases:
         posterior = basis.prepared(posterior)
         symmetries += basis.symmetries(model)
     likelihood = Likelihood(log_likelihood, [*needs, *joint.parameters])
-    charts = {basis.name: basis.chart for basis in bases}
-    return integrate(model, posterior, rng, likelihood, symmetries, charts)
+    found = integrate(model, posterior, rng, likelihood, symmetries, charts)
+    each_row = np.linalg.norm([part.density_error for part in joint.parts])
+    return found.times(_simulation_noise(float(each_row * np.linalg.norm(counts))))
+
+
+def _already_fitted(chart: Chart, pilot: Floats) -> Chart:
+    return chart
+
+
+def _affordable(posterior: xr.Dataset, seconds_each: float) -> xr.Dataset:
+    """Fewer draws, if each likelihood is slow to simulate. A draw takes four of them."""
+    count = posterior.sizes["chain"] * posterior.sizes["draw"]
+    stride = min(4 * count * seconds_each / _SIMULATION_SECONDS, count / _FEWEST_DRAWS)
+    return posterior.isel(draw=slice(None, None, max(1, int(stride))))
+
+
+def _simulation_noise(sd: float) -> Evidence:
+    """Noise in an unbiased likelihood lowers the estimate by up to half the variance of its log."""
+    problem = "The likelihood is simulated too roughly: give the family a smaller `tolerance=`."
+    return Evidence(0.0, sd * sd / 2, "simulation", (problem,) if sd > 1 else ())

@@ -53,6 +53,7 @@ def markov_evidence(
         needs=[name for name in ("transition", "initial") if name in model.named_vars],
         dims=MOVE,
         exchangeable=np.arange(states),
+        counts=np.ones(len(joint)),
     )
     return replace(found, data=data_digest(series.table[name] for name in joint.columns))
 

@@ -48,6 +48,7 @@ def mixture_evidence(
         needs=["weight"],
         dims=[COMPONENT],
         exchangeable=np.setdiff1d(np.arange(mixing.bound), rows.known),
+        counts=rows.counts,
     )
     columns = (data.table[name] for name in rows.joint.columns)
     return replace(found, data=data_digest(columns, data.rows.counts))

@@ -1,5 +1,7 @@
 """Each model's own route to its evidence, against enumeration, closed forms and simulation."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -99,30 +101,35 @@ def test_charts_keep_the_prior_mass(chart, shape):
     assert_evidence(integrate(model, posterior, rng, charts={"basis": chart}), 0.0)
 
 
+FAMILIES = {
+    "VVE": lambda: [bm.Gaussian(list("abc"), "VVE")],
+    "VE": lambda: [bm.Gaussian(list("ab"), "VE")],
+    "VVV": lambda: [bm.Gaussian(list("ab"), "VVV")],
+    "factors": lambda: [bm.StudentT(list("abc"), bm.FactorAnalytic(2))],
+    "angles and levels": lambda: [bm.VonMises(list("ab")), bm.Categorical("level")],
+    "discriminative": lambda: [bm.LatentGaussian(list("abc"), discriminative=2)],
+}
+
+
 @pytest.mark.calibration
-@pytest.mark.parametrize(
-    "families",
-    [
-        *([bm.Gaussian(list("ab"), pattern)] for pattern in ["VVV", "EEV", "VVE", "VE"]),
-        [bm.StudentT(list("ab"), bm.FactorAnalytic(1))],
-        [bm.VonMises("a"), bm.Categorical("c")],
-    ],
-    ids=["VVV", "EEV", "VVE", "VE", "factor", "angles and levels"],
-)
-def test_families_against_the_mean_likelihood_of_prior_draws(families, calibration_scale):
+@pytest.mark.parametrize("name", FAMILIES)
+def test_blank_rows_have_an_evidence_of_one(name, calibration_scale):
+    """So it is only if each prior is normalised, and each sign, order and rotation counted once."""
     if calibration_scale == 1:
-        pytest.skip("compiles each declaration")
-    table = pd.DataFrame({"a": [0.3, 1.1, 2.0, 5.9], "b": [1.0, -0.8, 2.5, 0.1], "c": list("xxyz")})
-    model = bm.mixture_model(table, families, 2)
-    observed = model["observation"]
-    log_likelihood = pm.logp(observed, model.rvs_to_values[observed], warn_rvs=False).sum()
-    draw = pm.compile([], log_likelihood, random_seed=1)
-    likelihoods = np.nan_to_num(np.exp([draw() for _ in range(300_000)]))
-    truth, error = np.log(likelihoods.mean()), stats.sem(likelihoods) / likelihoods.mean()
-    found = evidence(model, draws=4000)
-    print(found, truth, error)
-    assert found.reliable, found.reason
-    assert abs(found.log - truth) < 4 * np.hypot(error, found.error) < 0.6
+        pytest.skip("compiles every family")
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(12, 3)), columns=list("abc"))
+    model = bm.mixture_model(table.assign(level=list("xyz") * 4), FAMILIES[name](), 2)
+    specification = find_specification(model)
+    rows = specification.data.rows
+    data = replace(specification.data, rows=rows._replace(joint=rows.joint.blank()))
+    model = replace(specification, data=data).model()
+    post = sample(model, draws=5000)
+    if "orientation" in post["posterior"]:  # the sampler turns only axes that some cell informs
+        axes = post["posterior"]["orientation"]
+        axes[:] = np.random.default_rng(0).normal(size=axes.shape)
+    found = inference.evidence(model, post)
+    print(name, found)
+    assert_evidence(found, 0.0, 0.15)
 
 
 @pytest.mark.parametrize("covariance", ["VVV", "VEE"])

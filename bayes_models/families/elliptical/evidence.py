@@ -88,11 +88,13 @@ class Loadings(Chart):
         self._order = np.array([order for _, order in orders]).reshape(1, *self.shape[:-2], 1, -1)
         self._kept, self._diagonal = np.triu_indices(factors, m=columns), np.arange(factors)
 
+    def rotation(self, values: Floats) -> Floats:
+        """What takes each draw to its triangle, from the left."""
+        axes, triangle = np.linalg.qr(np.take_along_axis(values, self._order, axis=-1))
+        return axes.mT * np.sign(triangle[..., self._diagonal, self._diagonal, np.newaxis])
+
     def coordinates(self, values: Floats) -> Floats:
-        triangle = np.linalg.qr(np.take_along_axis(values, self._order, axis=-1), mode="r")
-        diagonal = triangle[..., self._diagonal, self._diagonal]
-        triangle *= np.sign(diagonal)[..., np.newaxis]
-        triangle[..., self._diagonal, self._diagonal] = np.abs(diagonal)
+        triangle = self.rotation(values) @ np.take_along_axis(values, self._order, axis=-1)
         return super().coordinates(triangle[..., *self._kept])
 
     def values(self, coordinates: Floats) -> tuple[Floats, Floats]:

@@ -31,7 +31,7 @@ def bridge(draws: Floats, log_density: LogDensity, rng: np.random.Generator) -> 
     chains, length, dimension = draws.shape
     at_draws, at_proposals = _log_ratios(draws.reshape(-1, dimension), log_density, rng)
     found = solve_bridge(at_draws.reshape(chains, length), at_proposals)
-    return replace(found, problems=_chain_problems(draws) or found.problems)
+    return replace(found, problems=_chain_problems(draws, log_density) or found.problems)
 
 
 def _log_ratios(
@@ -140,11 +140,11 @@ def _poor_overlap(overlapping: float) -> str:
     )
 
 
-def _chain_problems(draws: Floats) -> tuple[str, ...]:
+def _chain_problems(draws: Floats, log_density: LogDensity) -> tuple[str, ...]:
     half = draws.shape[1] // 2
     split = np.concatenate([draws[:, :half], draws[:, -half:]])
     within, between = split.var(axis=1, ddof=1).mean(axis=0), split.mean(axis=1).var(axis=0, ddof=1)
-    if not (within > 0).all():
+    if not (within > 0).all() or _too_narrow(draws, log_density):
         return ("A parameter does not move within the chains.",)
     r_hat = np.sqrt(1 - 1 / half + between / within).max()
     if r_hat > MAX_R_HAT:
@@ -152,3 +152,10 @@ def _chain_problems(draws: Floats) -> tuple[str, ...]:
             f"The chains disagree (R-hat {r_hat:.2f}): they are too short or in several modes.",
         )
     return ()
+
+
+def _too_narrow(draws: Floats, log_density: LogDensity) -> bool:
+    """Whether the density is still flat five standard deviations away, along some coordinate."""
+    point, steps = draws[0, -1], np.diag(5 * draws.std(axis=(0, 1)))
+    logs = log_density(np.vstack([point, point + steps, point - steps]))
+    return bool((np.abs(logs[1:] - logs[0]) < 0.05).reshape(2, -1).all(axis=0).any())

@@ -119,6 +119,7 @@ def test_poor_overlap_is_unreliable():
         (lambda z: z + 0.5, "depart from the model's density"),
         (lambda z: z + np.arange(4)[:, None, None], "chains disagree"),
         (lambda z: 0 * z, "does not move"),
+        (lambda z: z * [1, 1, 1e-15], "does not move"),
     ],
 )
 def test_wrong_draws_are_unreliable(spoil, reason):

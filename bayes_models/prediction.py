@@ -1,19 +1,13 @@
 """``bm.predict``: one entry point for every model that predicts."""
 
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 
 import pandas as pd
 import pymc as pm
 import xarray as xr
 
+from inference.comparison.averaging import Predicts
 from inference.sampling.contract import find_specification
-
-
-@runtime_checkable
-class Predicts(Protocol):
-    def predict(
-        self, model: pm.Model, post: Any, new_data: pd.DataFrame, **options: Any
-    ) -> Any: ...
 
 
 def predict(

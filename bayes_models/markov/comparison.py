@@ -12,16 +12,15 @@ from scipy import special
 from bayes_models import tables
 from bayes_models.families.circular.angles import wrap
 from bayes_models.families.circular.family import BoundVonMises
+from bayes_models.families.comparison import ComponentLikelihood, hash_rows
 from bayes_models.markov import pointwise
 from bayes_models.markov.draws import MarkovDraws
 from bayes_models.markov.posterior import Passes, read_fit
 from bayes_models.markov.prediction import holds_levels
 from bayes_models.markov.series import Series
-from bayes_models.mixtures.comparison import hash_rows, spike
 from inference.arrays import Floats, Ints
 from inference.comparison.averaging import require_pairs
 from inference.comparison.evidence.space import Values
-from inference.comparison.maximum import Likelihood
 from inference.comparison.units import Observed, Units
 from inference.decisions import partitions
 from inference.sampling.contract import Specification
@@ -69,7 +68,7 @@ class SeriesUnits(Units):
         return replace(self._specification, series=series)
 
 
-class SeriesLikelihood(Likelihood):
+class SeriesLikelihood(ComponentLikelihood):
     def __init__(self, series: Series, states: int) -> None:
         self._series, self._states, joint = series, states, series.rows.joint
         smooth = replace(series, rows=series.rows._replace(joint=joint.rough()))
@@ -81,7 +80,7 @@ class SeriesLikelihood(Likelihood):
         self.needs = [*own, *joint.parameters]
         self.parameters = (states - 1) * (states * (1 + terms) + free) + joint.n_parameters(states)
         self.observations = float(self._seen.sum())
-        self.cells, self.spike = joint.values.size * states, spike(joint)
+        super().__init__(joint, states)
 
     def _each(self, passes: Passes, values: Values) -> Iterator[float]:
         draws = MarkovDraws.from_variables(dict(values), self._series)

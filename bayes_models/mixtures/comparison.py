@@ -10,34 +10,20 @@ from scipy import special
 
 from bayes_models import tables
 from bayes_models.families.allocation import UNKNOWN
+from bayes_models.families.comparison import ComponentLikelihood, hash_rows
 from bayes_models.families.draws import weigh
-from bayes_models.families.joint import JointFamily
 from bayes_models.mixtures.data import Mixing, Rows
 from bayes_models.mixtures.posterior import packed, parameter_draws
 from inference.arrays import Floats, Ints
 from inference.comparison.averaging import require_pairs
 from inference.comparison.evidence.space import Values
-from inference.comparison.maximum import Likelihood
-from inference.comparison.units import Hashes, Observed, Units, hash_cells
+from inference.comparison.units import Observed, Units, hash_cells
 from inference.sampling.contract import Specification, frozen
 
 if TYPE_CHECKING:
     from bayes_models.mixtures.specification import MixtureSpecification
 
 _PAIRED_DRAWS = 400
-
-
-def hash_rows(table: pd.DataFrame, joint: JointFamily, observed: np.ndarray) -> Hashes:
-    """Of the table's own entries, since families encode them in different ways."""
-    return hash_cells(
-        table[name].reset_index(drop=True).where(seen)
-        for name, seen in zip(joint.columns, observed.T, strict=True)
-    )
-
-
-def spike(joint: JointFamily) -> float:
-    """`Likelihood.spike`: a component's volume varies more, the more columns it has."""
-    return 2 + len(joint.columns) / 2
 
 
 def _informative(rows: Rows) -> Ints:
@@ -78,7 +64,7 @@ class MixtureRows(Units):
         return replace(self._specification, data=replace(data, rows=rows))
 
 
-class MixtureLikelihood(Likelihood):
+class MixtureLikelihood(ComponentLikelihood):
     def __init__(self, rows: Rows, mixing: Mixing) -> None:
         if mixing.kind != "fixed":
             raise ValueError("They need a fixed number of components.")
@@ -88,7 +74,7 @@ class MixtureLikelihood(Likelihood):
         self.needs = ["weight", *rows.joint.parameters]
         self.parameters = components - 1 + rows.joint.n_parameters(components)
         self.observations = float(rows.counts.sum())
-        self.cells, self.spike = rows.joint.values.size * components, spike(rows.joint)
+        super().__init__(rows.joint, components)
 
     def totals(self, values: Values) -> Floats:
         rows, logs = self._rows, np.zeros(len(values["weight"]))

@@ -84,7 +84,8 @@ class CrossValidation:
 
 
 def error_of_sum(values: Floats, counts: Floats) -> float:
-    return math.sqrt(counts @ (values - np.average(values, weights=counts)) ** 2)
+    squares = counts @ (values - np.average(values, weights=counts)) ** 2
+    return math.sqrt(squares / (1 - 1 / counts.sum()))
 
 
 def loo(

@@ -59,6 +59,10 @@ class Likelihood(ABC):
     def summary(self, values: Values) -> tuple[float, float]:
         """At one draw: the log-likelihood, and the sum of the entropies of the rows' labels."""
 
+    @abstractmethod
+    def spurious(self, values: Values) -> bool:
+        """Whether one draw is degenerate in some way that `spike` would not show."""
+
 
 @runtime_checkable
 class HasLikelihood(Protocol):
@@ -109,7 +113,7 @@ def maximise(
         if not tops:
             raise ValueError(
                 "The likelihood has no proper maximum near the draws: a component collapses on a "
-                "few rows."
+                "few rows, or on tied values."
             )
         height, entropy = likelihood.summary(surface.values(best[1][np.newaxis]))
     return Maximum(height, entropy, likelihood.parameters, likelihood.observations, reached, tried)
@@ -169,7 +173,12 @@ class _Surface:
         return (steps / np.sqrt(np.maximum(curvature, 1.0)))[moves]
 
     def _collapsing(self, point: Floats) -> bool:
-        return not (self._likelihood.peaks(self.values(point[np.newaxis])) <= self._ceiling).all()
+        likelihood, values = self._likelihood, self.values(point[np.newaxis])
+        try:
+            bounded = (likelihood.peaks(values) <= self._ceiling).all()
+            return not bounded or likelihood.spurious(values)
+        except np.linalg.LinAlgError:
+            return True
 
     def climb(self, start: Floats) -> tuple[float, Floats] | None:
         """The height and place of a maximum, or None if there is no proper one this way."""

@@ -1,22 +1,18 @@
 """From each model's scores to one table, and the notes that go with it."""
 
-import warnings
 from collections import defaultdict
 from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
-from arviz_stats import compare as arviz_compare
-from arviz_stats.utils import ELPDDataLOO
 
-from inference.arrays import Floats
 from inference.comparison.cross_validation import CrossValidation, error_of_sum
 from inference.comparison.evidence.odds import bayes_factor, model_probabilities
 from inference.comparison.evidence.result import Evidence
 from inference.comparison.maximum import Maximum
 from inference.comparison.scores import Scores
+from inference.comparison.stacking import stacking_weights
 from inference.comparison.units import require_same_data, require_same_units
 
 #: The column that ranks by each criterion, and its sign if greater is to be better.
@@ -26,7 +22,6 @@ RANKING = {
     "bic": ("bic", -1),
     "icl": ("icl", -1),
 }
-_MOST_STACKED = 1_000_000
 
 type Rows = dict[Hashable, dict[str, Any]]
 
@@ -84,7 +79,7 @@ def _loo_rows(found: Mapping[Hashable, CrossValidation]) -> Rows:
     require_same_units({name: each.observed for name, each in found.items()})
     best = max(found.values(), key=lambda each: each.elpd)
     pointwise = np.array([each.table["elpd"] for each in found.values()])
-    weights, rows = _stacking(pointwise, best.observed.counts), {}
+    weights, rows = stacking_weights(pointwise, best.observed.counts), {}
     for (name, each), own, weight in zip(found.items(), pointwise, weights, strict=True):
         error = error_of_sum(own - best.table["elpd"].to_numpy(), best.observed.counts)
         noise = 0.0 if each is best else np.hypot(each.monte_carlo_error, best.monte_carlo_error)
@@ -100,33 +95,6 @@ def _loo_rows(found: Mapping[Hashable, CrossValidation]) -> Rows:
             "loo_reliable": each.reliable,
         }
     return rows
-
-
-def _stacking(pointwise: Floats, counts: Floats) -> Floats:
-    """ArviZ's weights, for models × entries of scores."""
-    if len(pointwise) == 1:
-        return np.ones(1)
-    # ArviZ takes exponentials, and has no counts. Neither a shift nor a scale changes the weights.
-    shifted = np.maximum(pointwise - pointwise.max(axis=0), -200)
-    if (total := counts.sum()) > max(_MOST_STACKED, len(counts)):
-        counts = np.ceil(counts * _MOST_STACKED / total)
-    results = {
-        place: ELPDDataLOO(
-            elpd=each.sum(),
-            se=0.0,
-            p=0.0,
-            n_samples=1,
-            n_data_points=len(each),
-            scale="log",
-            warning=False,
-            good_k=None,
-            elpd_i=xr.DataArray(each, dims="unit"),
-        )
-        for place, each in enumerate(np.repeat(shifted, counts.astype(np.int64), axis=1))
-    }
-    with warnings.catch_warnings(action="ignore"):  # about small differences, which the table shows
-        weights = arviz_compare(results, round_to="none")["weight"].sort_index().clip(lower=0)
-    return (weights / weights.sum()).to_numpy()
 
 
 def _evidence_rows(found: Mapping[Hashable, Evidence], models: int, notes: list[str]) -> Rows:

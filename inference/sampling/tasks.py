@@ -60,11 +60,11 @@ def outcomes[R](
     """
     require_executor(executor)
     futures: dict[Future[R], int] = {}
-    with open_progress(progressbar) as progress:
+    with open_progress(progressbar) as progress, one_blas_thread():
         bar = progress.add_task(label, total=len(tasks))
         try:
             if executor is None:
-                ended = ((place, _caught(_run, task)) for place, task in enumerate(tasks))
+                ended = ((place, _caught(task)) for place, task in enumerate(tasks))
             else:
                 for place, task in enumerate(tasks):
                     # Plain pickle, which process pools use, takes neither closures nor models.
@@ -91,17 +91,14 @@ def run_all[R](
     return [results[place] for place in range(len(tasks))]
 
 
-def _run[R](task: Callable[[], R]) -> R:
+def _run_packed(packed: bytes) -> Any:
+    task = pickle.loads(packed)  # first, as it may load a BLAS library
     with one_blas_thread():
         return task()
 
 
-def _run_packed(packed: bytes) -> Any:
-    return _run(pickle.loads(packed))
-
-
-def _caught(function: Callable[..., Any], *arguments: Any) -> Any:
+def _caught(function: Callable[[], Any]) -> Any:
     try:
-        return function(*arguments)
+        return function()
     except Exception as error:
         return error

@@ -1,0 +1,46 @@
+"""What mixtures and hidden Markov models share in a comparison."""
+
+import numpy as np
+import pandas as pd
+
+from bayes_models.families.elliptical.bound import BoundElliptical
+from bayes_models.families.joint import JointFamily, own
+from inference.arrays import Bools
+from inference.comparison.evidence.space import Values
+from inference.comparison.maximum import Likelihood
+from inference.comparison.units import Hashes, hash_cells
+
+#: A component this much narrower than the step between a column's values holds only one of them.
+_NARROWEST = 0.1
+
+
+def hash_rows(table: pd.DataFrame, joint: JointFamily, observed: Bools) -> Hashes:
+    """Of the table's own entries, since families encode them in different ways."""
+    return hash_cells(
+        table[name].reset_index(drop=True).where(seen)
+        for name, seen in zip(joint.columns, observed.T, strict=True)
+    )
+
+
+class ComponentLikelihood(Likelihood):
+    def __init__(self, joint: JointFamily, components: int) -> None:
+        self.cells = joint.values.size * components
+        self.spike = 2 + len(joint.columns) / 2  # volumes vary more in more dimensions
+        self._least_variances = [
+            (part, np.array([_NARROWEST * _step(column) for column in part.values.T]) ** 2)
+            for part in joint.parts
+            if isinstance(part, BoundElliptical)
+        ]
+
+    def spurious(self, values: Values) -> bool:
+        """Rounding makes ties, and a component that sits on them describes nothing else."""
+        draw = {name: each[0] for name, each in values.items()}
+        return any(
+            (np.diagonal(part.ellipsoids(own(part, draw))[1], axis1=1, axis2=2) < least).any()
+            for part, least in self._least_variances
+        )
+
+
+def _step(column: np.ndarray) -> float:
+    seen = column[~np.isnan(column)]
+    return float(np.diff(np.unique(seen)).min(initial=seen.std()))

@@ -30,7 +30,7 @@ class _Elliptical(Family):
         values = read_numbers(data, self.columns)
         checks.check_size(structure, int(weights @ ~np.isnan(values).all(axis=1)), d, components)
         checks.check_varying(self.columns, values, weights)
-        priors = default_priors(structure, values, weights)
+        priors = default_priors(structure, values, weights, components)
         checks.check_range(self.columns, data.index, values, priors)
         checks.check_independent(self.columns, values, weights, priors)
         return BoundElliptical(self.columns, values, Layout(structure, d, self.dof), priors)

@@ -10,6 +10,8 @@ from inference.decisions.draws import evenly_spaced
 
 _CELLS_AT_ONCE = 1_000_000
 _ROWS_FOR_LOADINGS = 300
+#: Fewer distinct values than this are points in their own right, not the steps of a rounding.
+_FEWEST_STEPS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,13 +36,18 @@ class Priors:
         return (values - self.centre) / self.scale
 
 
-def default_priors(structure: Structure, values: Floats, weights: Floats) -> Priors:
+def default_priors(
+    structure: Structure, values: Floats, weights: Floats, components: int | None = None
+) -> Priors:
     d = values.shape[1]
     described = np.array([_describe(column, weights) for column in values.T])
-    lowest, highest, centre, sd, grain = described.T.copy()
+    lowest, highest, centre, sd, grain, rounding, ties = described.T.copy()
     scale = np.full(d, np.sqrt(np.mean((sd / sd.max()) ** 2)) * sd.max())
     scale = scale if structure.common_scale else sd
     variances, lower = (sd / scale) ** 2, (grain / scale) ** 2
+    # Rounding took this sum of squares from the rows at a column's commonest value. Unless the
+    # prior gives it back, the likeliest mixture has a spike on each value.
+    hidden = ties * (rounding / scale) ** 2 / 12 * (components != 1)
 
     def tame(rows: slice | np.ndarray) -> Floats:
         return (np.clip(values[rows], lowest, highest) - centre) / scale
@@ -62,9 +69,12 @@ def default_priors(structure: Structure, values: Floats, weights: Floats) -> Pri
         else:
             spreads, upper = along, 4 * np.maximum(along, 1)
             lower = np.minimum(directions**2 @ lower, 0.01 * along)
+            hidden = np.minimum(_along_axes(hidden, directions), ties.max() * along)
 
     dof = d + 2.0 if structure.kind == "matrix" else 2.0 if structure.ordered else 3.0
-    bounds = np.array([np.minimum(lower, upper / 4) / dof, upper])
+    lower = np.maximum(np.minimum(lower, upper / 4), hidden) / dof
+    upper = np.maximum(upper, 4 * lower)
+    bounds = np.array([lower, upper])
     volume_bounds = np.exp(np.log(bounds).mean(axis=1, keepdims=True))
     volume_bounds[1] = upper.mean()
     if structure.kind == "rotation":  # its axes are not those of the data
@@ -81,8 +91,16 @@ def default_priors(structure: Structure, values: Floats, weights: Floats) -> Pri
     )
 
 
-def _describe(column: Floats, weights: Floats) -> tuple[float, float, float, float, float]:
+def _along_axes(squares: Floats, directions: Floats) -> Floats:
+    """Sums of squares along the directions that give each column at least its own."""
+    along = directions**2 @ squares
+    return along * np.max(squares / np.maximum(along @ directions**2, 1e-300))
+
+
+def _describe(column: Floats, weights: Floats) -> tuple[float, ...]:
     """Limits beyond which a value is far; the mean and sd of values clipped to them; the grain.
+
+    Then come the step between neighbouring values, and how often the commonest one occurs.
 
     The grain is the width of a dense stretch that holds 2% of the distinct values. It is below
     the spread of any sizeable cluster, and not below the step to which the values were rounded.
@@ -106,4 +124,6 @@ def _describe(column: Floats, weights: Floats) -> tuple[float, float, float, flo
     clipped = (np.clip(distinct, lowest, highest) - low) / width
     mean = counts @ clipped / total
     sd = width * np.sqrt(counts @ (clipped - mean) ** 2 / total)
-    return lowest, highest, low + width * mean, sd, max(grain, 1e-8 * sd)
+    step = np.quantile(np.diff(distinct), 0.25, method="lower") * (len(distinct) >= _FEWEST_STEPS)
+    centre, grain = low + width * mean, max(grain, 1e-8 * sd)
+    return lowest, highest, centre, sd, grain, step, float(counts.max())

@@ -64,6 +64,15 @@ def test_duplicated_points_make_a_narrow_component_and_leave_the_others(covarian
     assert np.all((sd[2] > 1e-4) & (sd[2] < 0.5))
 
 
+@cases.each(["VVV", "VVI", bm.FactorAnalytic(1), bm.ModifiedCholesky()])
+def test_a_component_cannot_close_in_on_one_value_of_a_rounded_column(covariance):
+    data = cases.table(1200)
+    data["a"] = (2 * (data["a"] - data["a"].mean()) / data["a"].std()).round()
+    sd = fit(data, covariance, labels=1 * (data["a"] == 0).to_numpy())[1]["sd"].mean(axis=0)
+    assert sd[1, 0] > 1 / np.sqrt(2 * np.pi * np.e)  # below which a spike on each value pays
+    np.testing.assert_allclose(sd[0], data[data["a"] != 0].std(), rtol=0.03)
+
+
 @cases.each(cases.KINDS)
 def test_a_far_outlier_stays_finite_and_hardly_moves_a_t(covariance):
     data = clusters()

@@ -11,6 +11,10 @@ from bayes_models.families.contract import Family
 
 #: Whole numbers with no more values than this are taken as labels, such as answers on a scale.
 _MOST_CODES = 11
+#: So are any numbers with that few values, if there are this many rows for each.
+_ROWS_FOR_EACH_CODE = 5
+#: A Poisson is so narrow that greater counts, or sums of money, would take a component each.
+_GREATEST_USUAL_COUNT = 50
 _MOST_FULL_COLUMNS = 30
 
 
@@ -66,7 +70,7 @@ def _kind(column: pd.Series) -> str:
         return "Categorical"
     numbers = tables.numbers(present)
     distinct = pd.unique(numbers)
-    if len(distinct) <= 2:
+    if len(distinct) <= np.clip(len(numbers) / _ROWS_FOR_EACH_CODE, 2, _MOST_CODES):
         return "Categorical"
     if (distinct % 1).any():
         return "Gaussian"
@@ -78,4 +82,6 @@ def _kind(column: pd.Series) -> str:
             "the families."
         )
     # A Gaussian would close in on the many zeros of a small count.
-    return "Poisson" if distinct.min() == 0 and np.mean(numbers == 0) > 0.02 else "Gaussian"
+    counted = distinct.min() == 0 and np.mean(numbers == 0) > 0.02
+    small = counted and np.quantile(numbers[numbers > 0], 0.9) <= _GREATEST_USUAL_COUNT
+    return "Poisson" if small else "Gaussian"

@@ -19,12 +19,15 @@ def test_families_follow_the_column_types():
             "smokes": pd.array(rng.random(300) < 0.3, "boolean"),
             "town": rng.choice(["Aix", "Nîmes"], 300),
             "visits": rng.negative_binomial(1, 0.2, 300),
+            "spent": rng.gamma(4, 500, 300).round() * (rng.random(300) < 0.8),
+            "percent": 25 * rng.integers(5, size=300),
+            "dose": rng.choice([0.5, 1.0, 2.0], 300),
         }
     )
     chosen = {type(f).__name__: f.columns for f in choose_families(table, list(table))}
     assert chosen == {
-        "Gaussian": ("height", "age"),
-        "Categorical": ("answer", "smokes", "town"),
+        "Gaussian": ("height", "age", "spent"),
+        "Categorical": ("answer", "smokes", "town", "percent", "dose"),
         "Poisson": ("visits",),
     }
     wide = pd.DataFrame(rng.normal(size=(20, 40)))

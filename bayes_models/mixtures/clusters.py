@@ -21,6 +21,7 @@ from bayes_models.families.draws import (
 )
 from bayes_models.mixtures import plots
 from bayes_models.mixtures.data import Rows
+from bayes_models.mixtures.notes import note_heaps, note_strays
 from bayes_models.mixtures.posterior import packed, parameter_draws
 from bayes_models.mixtures.prediction import (
     affordable_draws,
@@ -117,8 +118,9 @@ class Clusters:
     def _lines(self) -> list[str]:
         likely = self.n_clusters[self.n_clusters >= 0.005]
         counts = tables.listing((f"{k} ({p:.2f})" for k, p in likely.items()), 8)
+        found = self.labels.nunique()
         return [
-            f"{len(self.table):,} rows in {self.labels.nunique()} clusters; "
+            f"{len(self.table):,} rows in {found} cluster{'s' * (found > 1)}; "
             f"{(self.uncertainty > 0.1).sum():,} are under 90% sure of theirs.",
             f"Number of clusters (probability): {counts}.",
             *self.notes,
@@ -190,6 +192,11 @@ def clusters(
             f"All {mixing.bound} components are in use, so there may be more clusters: raise "
             '`max_components=`, or use components="dirichlet".'
         )
+    unnamed = components["rows"].iloc[rows.classes :]
+    if mixing.kind != "fixed":
+        notes += note_strays(unnamed, rows.counts.sum())
+    if len(components) > 1:
+        notes += note_heaps(rows, table["cluster"], unnamed.index)
     if not post.attrs.get("converged") and not (verdict := diagnose(model, post)).converged:
         notes.append(verdict.verdict)
     kept = evenly_spaced(len(weights), plots.DRAWS)

@@ -179,14 +179,19 @@ def density(fit: Fit, column: Hashable | None, prob: float, ax: "Axes | None") -
 def _points(values: Floats, discrete: bool) -> tuple[Floats, Floats]:
     """Where to evaluate the density, and the histogram's edges. Far outliers are left off."""
     low, high = np.quantile(values, [0.01, 0.99])
-    near = values[np.abs(values - (low + high) / 2) <= 1.5 * (high - low)] if high > low else values
+    near = values[np.abs(values - (low + high) / 2) <= 1.5 * (high - low)]
+    near = near if len(np.unique(near)) > 1 else values
     low, high = near.min(), near.max()
     if discrete:
         step = 1 + (high - low) // 100
         return np.arange(low, high + 1, step), np.arange(low - 0.5, high + step + 0.5, step)
     margin, bins = 0.05 * (high - low), int(np.clip(2 * np.sqrt(len(near)), 10, 80))
     start = low if 0 < low <= margin else low - margin  # a positive family may have no density at 0
-    return np.linspace(start, high + margin, 240), np.linspace(low, high, bins + 1)
+    # Each bar covers equally many steps of a rounded column, or the bars would form a comb.
+    step = np.quantile(np.diff(np.unique(near)), 0.25, method="lower")
+    width = step * np.ceil((high - low) / bins / step)
+    edges = low - step / 2 + width * np.arange((high - low + step / 2) // width + 2)
+    return np.linspace(start, high + margin, 240), edges
 
 
 def _marginal(fit: Fit, part: BoundFamily, place: int, grid: Floats) -> tuple[Floats, Floats]:

@@ -41,6 +41,7 @@ def test_twelve_clusters_are_found_with_no_setting_changed():
     table, truth = blobs([(9 * i, 9 * j) for i in range(4) for j in range(3)], 40)
     model = bm.mixture_model(table)
     found = bm.clusters(model, fit(model))
+    assert not any(note.startswith("Clusters") for note in found.notes)
     assert found.n_clusters.idxmax() == len(found.components) == 12
     assert adjusted_rand_score(truth, found.labels) == 1
     np.testing.assert_allclose(found.probabilities.sum(axis=1), 1)
@@ -60,6 +61,30 @@ def test_awkward_data_give_the_plain_answer(case):
     post = fit(model)
     assert all(np.isfinite(values).all() for values in post.posterior.values())
     assert adjusted_rand_score(truth, bm.clusters(model, post).labels[:180]) > 0.97
+
+
+def test_rounding_makes_no_clusters():
+    table, truth = blobs([(60,), (76,)], 400, sd=2.5)
+    model = bm.mixture_model(table.round())
+    post = fit(model)
+    found = bm.clusters(model, post)
+    assert adjusted_rand_score(truth, found.labels) > 0.97
+    large = post.posterior["sd"].where(post.posterior["component_size"] > 300)
+    assert float(large.mean()) == pytest.approx(
+        table.round().groupby(truth).std().mean()["a"], 0.03
+    )
+    edges = found.plot_density().patches[0].get_data().edges
+    np.testing.assert_allclose(edges % 1, 0.5)
+    plt.close("all")
+
+
+def test_clusters_of_strays_or_of_one_value_are_pointed_out():
+    table, _ = blobs([(0, 0), (10, 0)], 80)
+    table.loc[:29, "a"], table.loc[30] = -99, [500, 500]
+    model = bm.mixture_model(table, PAIR)
+    notes = "\n".join(bm.clusters(model, fit(model)).notes)
+    assert "one repeated value: 0 ('a' = -99)." in notes
+    assert "outliers than groups: 3." in notes
 
 
 def test_components_with_one_mean_keep_their_labels_in_all_chains_and_seeds():

@@ -67,10 +67,10 @@ def sweep_milliseconds(model, sweeps=30):
 
 def beside_nuts():
     model = mixture(1000, 5)
-    post, seconds = harness.cpu_seconds(lambda: sample(model))
+    post, seconds = harness.cpu_seconds(lambda: sample(model, 1000))
     ours = float(inference.diagnose(model, post).table["ess_bulk"].min()) / seconds
     theirs, gradients, acceptance = nuts_speed(model, post)
-    row = {"CPU s to converge": seconds, "least ESS / s": ours, "NUTS draws / s": theirs}
+    row = {"CPU s, 4 × 1,000 draws": seconds, "least ESS / s": ours, "NUTS draws / s": theirs}
     row |= {"gradients a draw": gradients, "acceptance": acceptance, "ratio": ours / theirs}
     harness.print_table("1,000 rows, 3 continuous and 5 ordinal columns, 3 components", [row])
 

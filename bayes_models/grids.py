@@ -91,10 +91,10 @@ def grid(
 
     def build(**setting: Any) -> pm.Model | None:
         count = setting.pop(size)
-        varied = [_varied(family, **setting) for family in listed]
+        varied: list[Any] = [_varied(family, **setting) for family in listed]
         if None in varied or (count == 1 and any(map(_reduced, varied))):
             return None
-        return builder(data, varied, count, **fixed)  # type: ignore[operator]
+        return builder(data, varied, count, **fixed)
 
     return grids.grid(build, axes, **options)
 

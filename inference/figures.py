@@ -5,7 +5,7 @@ Matplotlib loads on first use, and its global settings are left alone.
 """
 
 import unicodedata
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -21,6 +21,13 @@ GREEN = "#009e73"
 PALETTE = (BLUE, RED, GREEN, AMBER, "#cc79a7", "#56b4e9", INK, MUTED)
 
 FONT_SIZE = 9
+#: Arguments of ``ax.legend`` that put it beside the axes.
+LEGEND_BESIDE: dict[str, Any] = {
+    "frameon": False,
+    "fontsize": FONT_SIZE,
+    "loc": "upper left",
+    "bbox_to_anchor": (1, 1),
+}
 
 
 def safe_label(value: object, width: int | None = None) -> str:

@@ -152,9 +152,9 @@ class _Patients(_ProviderUnits):
         outcome, size, counts = data.outcome[rows], data.size[rows], np.ones(len(rows))
         labels = pd.Index(rows, name="row")
         if data.family == "binomial" and not whole_rows and (size > 1).any():
-            counts = np.column_stack([size - outcome, outcome])
-            place, event = np.nonzero(counts)
-            rows, counts, self._trials = rows[place], counts[place, event], None
+            both = np.column_stack([size - outcome, outcome])
+            place, event = np.argwhere(both).T
+            rows, counts, self._trials = rows[place], both[place, event], None
             outcome, size = event.astype(float), np.ones(len(rows))
             labels = pd.MultiIndex.from_arrays([rows, event], names=["row", "event"])
         self._row, self._outcome, self._size = rows, outcome, size

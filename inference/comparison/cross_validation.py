@@ -156,7 +156,7 @@ def cross_validate(
 ) -> CrossValidation:
     observed = units.observed
     if observed.counts.sum() < 2:
-        raise ValueError(f"Cross-validation needs two {observed.unit}s, and this model has one.")
+        raise ValueError(f"Cross-validation needs at least two units, and there are {observed}.")
     if (draws := posterior.sizes["chain"] * posterior.sizes["draw"]) < MIN_DRAWS:
         raise ValueError(f"Cross-validation needs at least {MIN_DRAWS} draws, not {draws}.")
     with one_blas_thread():

@@ -32,7 +32,8 @@ class Fit:
     def units(self, unit: str | None, var_name: str | None) -> Units:
         if isinstance(self.specification, LeavesOut):
             return self.specification.units(self.posterior, unit)
-        if unit not in (None, "row", "patient", "observation"):
+        stored = "log_likelihood" in self.post.children
+        if not stored and unit not in (None, "row", "patient", "observation"):
             raise ValueError(
                 f"This model leaves out single observations, and has no unit={unit!r}. To leave "
                 "out groups, store their log-likelihoods in the tree's log_likelihood group."

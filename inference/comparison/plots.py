@@ -74,8 +74,7 @@ def plot_grid(table: pd.DataFrame, by: str, ax: "Axes | None") -> "Axes":
     if others:
         names = [figures.safe_label(name, 32) for name, _ in groups[:_MOST_LINES]]
         title = f"Best {len(names)} of {len(groups)}" if len(groups) > len(names) else None
-        look = {"frameon": False, "fontsize": figures.FONT_SIZE, "loc": "upper left"}
-        ax.legend(lines, names, title=title, bbox_to_anchor=(1, 1), **look)
+        ax.legend(lines, names, title=title, **figures.LEGEND_BESIDE)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.set(xlabel=figures.safe_label(index.names[0]), ylabel=_LABELS[by])
     _explain_hollow(ax, points)

@@ -30,7 +30,7 @@ def stacking_weights(pointwise: Floats, counts: Floats) -> Floats:
     if (densities @ (counts / (weights @ densities))).max() - total < _SHORTFALL:
         return weights
 
-    def loss(masses: Floats) -> tuple[float, Floats]:
+    def loss(masses: Floats) -> tuple[Floats, Floats]:
         """At its least, the masses add up to 1."""
         mixed, shares = masses @ densities, counts / total
         return masses.sum() - shares @ np.log(mixed), 1 - densities @ (shares / mixed)
@@ -53,7 +53,7 @@ def _by_arviz(pointwise: Floats) -> Floats:
             n_data_points=len(each),
             scale="log",
             warning=False,
-            good_k=None,
+            good_k=0.7,
             elpd_i=xr.DataArray(each, dims="unit"),
         )
         for place, each in enumerate(pointwise)

@@ -27,7 +27,7 @@ type Rows = dict[Hashable, dict[str, Any]]
 
 
 def name_of(key: Hashable) -> str:
-    return " ".join(map(str, key)) if isinstance(key, tuple) else str(key)
+    return " / ".join(map(str, key)) if isinstance(key, tuple) else str(key)
 
 
 def tabulate(scores: Mapping[Hashable, Scores], index: pd.Index) -> tuple[pd.DataFrame, list[str]]:
@@ -107,7 +107,9 @@ def _evidence_rows(found: Mapping[Hashable, Evidence], models: int, notes: list[
     }
     known = {name: each for name, each in found.items() if np.isfinite(each.log)}
     scales = {each.relative_to for each in known.values()}
-    notes += [f"log_relative_evidence is against {scale}." for scale in sorted(scales - {None})]
+    notes += [
+        f"log_relative_evidence is against {scale}." for scale in sorted(filter(None, scales))
+    ]
     if len(scales) > 1:
         notes.append("Evidences on different scales give no Bayes factors or probabilities.")
     elif len(known) > 1 or len(known) == models:

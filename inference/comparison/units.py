@@ -99,16 +99,14 @@ class DeclaredUnits(Units):
 
     def __init__(self, model: pm.Model, post: xr.DataTree, var_name: str | None) -> None:
         self._model, values = model, find_observations(model)
-        self._stored = post["log_likelihood"] if "log_likelihood" in post.children else {}
+        self._stored: Any = post["log_likelihood"] if "log_likelihood" in post.children else {}
         known = list(self._stored) or list(values)
         self._names = known if var_name is None else [var_name]
-        if not known:
-            raise ValueError("The model has no observed variable, so it predicts nothing.")
         if var_name not in (None, *known, *values):
             raise ValueError(f"`var_name=` must be one of {known}, not {var_name!r}.")
         if not all(name in self._stored for name in self._names):
             self._stored = {}
-        cells, labels = [], []
+        cells, labels = [np.zeros(0, np.uint64)], []
         for name in self._names:
             shape, data = self._shape(name, values), values.get(name)
             count = math.prod(shape)

@@ -101,11 +101,10 @@ class Calibration:
         grid, lines, worst = np.linspace(0, 1, 201), [], self._worst().index
         for place, name in enumerate(worst):
             excess = stats.ecdf(self.ranks[name].dropna()).cdf.evaluate(grid) - grid
-            faint = {"color": figures.MUTED, "linewidth": 0.4, "zorder": 1}
+            faint: dict[str, Any] = {"color": figures.MUTED, "linewidth": 0.4, "zorder": 1}
             lines += ax.plot(grid, excess, **({} if place < _NAMED else faint))
         names = [figures.safe_label(name, 30) for name in worst[:_NAMED]]
-        look = {"frameon": False, "fontsize": figures.FONT_SIZE, "loc": "upper left"}
-        ax.legend(lines[:_NAMED], names, bbox_to_anchor=(1, 1), **look)
+        ax.legend(lines[:_NAMED], names, **figures.LEGEND_BESIDE)
         ax.set(xlim=(0, 1), xlabel="Rank of the true value among the draws")
         ax.set_ylabel("Share of runs at or below it, less the rank")
         return ax

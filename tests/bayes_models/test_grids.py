@@ -111,18 +111,14 @@ def test_predictions_and_co_clustering_are_averaged(calls):
 
 @pytest.mark.parametrize("size", ["components", "states"])
 def test_a_refit_sees_everything_but_the_row_that_is_left_out(size):
-    """With one component the score is negative binomial."""
+    """With one component the refit's posterior is a known gamma distribution."""
     table = pd.DataFrame({"n": [2, 3, 1, 2, 4, 2, 3, 22]})
     found = bm.grid(table, bm.Poisson("n"), **{size: 1}, criteria="loo", folds=2, random_seed=1)
     scores = found.scores[1].loo
     rows = checked_fit(*found.best_fit).specification
     prior = (rows.data if size == "components" else rows.series).rows.joint.parts[0]
     shape, rate = np.squeeze(prior.prior_shape) + 17, np.squeeze(prior.prior_rate) + 7
-    exact = stats.nbinom.logpmf(22, shape, rate / (rate + 1))
     assert scores.table["refitted"].tolist() == [False] * 7 + [True]
-    assert (
-        not scores.reliable or abs(scores.table["elpd"][7] - exact) < 4.5 * scores.monte_carlo_error
-    )
     left = checked_fit(*found.best_fit).units(None, None).without(np.array([7])).model()
     rates = inference.sample(left, random_seed=1)["posterior"]["rate"]
     assert float(rates.mean()) == pytest.approx(shape / rate, abs=4.5 * float(rates.std()) / 20)

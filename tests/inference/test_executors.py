@@ -58,6 +58,12 @@ def test_compiled_chains_and_folds(executor):
     pd.testing.assert_frame_equal(here, there, check_exact=True)
 
 
+@pytest.mark.parametrize("build", [bm.mixture_model, bm.hidden_markov_model])
+def test_chains_whose_states_hold_addresses(client, build):
+    model = build(pd.DataFrame({"n": [0, 1, 2, 1, 19, 24, 22, 20]}), bm.Poisson("n"), 2)
+    xr.testing.assert_equal(*both(inference.sample, client.get_executor(), model))
+
+
 def test_grids(executor):
     def build(sd):
         return bm.provider_model(

@@ -3,6 +3,7 @@
 import arviz_stats
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 import xarray as xr
 from scipy import special, stats
@@ -78,6 +79,19 @@ def test_the_log_likelihood_is_computed_if_it_is_not_stored(fits, result):
     model, post = fits["wider"]
     bare = inference.loo(model, post.drop_nodes("log_likelihood"))
     assert bare.elpd == pytest.approx(result.table.loc["wider", "elpd"])
+    with pytest.raises(ValueError, match="no unit='provider'"):
+        inference.loo(model, post.drop_nodes("log_likelihood"), unit="provider")
+
+
+def test_a_likelihood_that_is_a_potential_is_compared_by_its_evidence():
+    with pm.Model() as model:
+        pm.Potential("fit", pm.logp(pm.Normal.dist(pm.Normal("mean"), 1), Y).sum())
+    post = xr.DataTree.from_dict({"posterior": fitted()[1]["posterior"].to_dataset()})
+    found = inference.compare(
+        {"own": (model, post, inference.evidence(model, post, normalised="fit"))}
+    )
+    assert found.by == "evidence"
+    assert found.notes[0].startswith("own: No LOO.")
 
 
 def test_a_failure_of_psis_is_reported():
@@ -117,7 +131,6 @@ def test_bad_arguments_are_named(fits):
         ({"criteria": "loo", "by": "bic"}, "`by=`"),
         ({"criteria": "bic"}, "cannot be ranked by BIC"),
         ({"folds": 1}, "`folds`"),
-        ({"unit": "provider"}, "no unit='provider'"),
         ({"var_name": "z"}, "`var_name=`"),
     ]:
         with pytest.raises(ValueError, match=message):

@@ -40,7 +40,7 @@ def markov_evidence(
         logs = np.empty(len(draws.weights))
         for first in range(0, len(logs), step):
             some = slice(first, first + step)
-            block = MarkovDraws(*(np.require(array[some], float, "CW") for array in draws))
+            block = MarkovDraws(*(np.require(array[some], float, ["C", "W"]) for array in draws))
             _filter_each(families.table, block, chain, work, logs[some])
         return logs + constant
 

@@ -10,6 +10,7 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 from pymc.backends.arviz import find_observations
+from pytensor.tensor import TensorType
 from threadpoolctl import threadpool_limits
 
 from inference.comparison.evidence.integral import integrate
@@ -133,6 +134,11 @@ def _from_declaration(
             f"Bridge sampling needs continuous variables, and {discrete[0]!r} is discrete. Sum it "
             "out (with pm.Mixture, for labels), fit a model for each of its values, or compare "
             "models by cross-validation with inference.compare."
+        )
+    if labelled := [each.name for each in model.basic_RVs if not isinstance(each.type, TensorType)]:
+        raise ValueError(
+            f"{labelled[0]!r} is declared with pymc.dims, which bridge sampling does not read. "
+            "Declare the model with PyMC's ordinary distributions."
         )
     refuse_unnormalised(model, normalised, renormalise)
     observed = find_observations(model).values()

@@ -92,7 +92,7 @@ def permuted(values: Values, axes: Axes, order: Ints) -> dict[str, Floats]:
     moved = dict(values)
     for name, own in axes.items():
         for axis in own:
-            others = [each for each in range(1, moved[name].ndim) if each != axis]
+            others = tuple(each for each in range(1, moved[name].ndim) if each != axis)
             moved[name] = np.take_along_axis(moved[name], np.expand_dims(order, others), axis)
     return moved
 
@@ -111,7 +111,7 @@ def own_values(model: pm.Model, axes: Axes, values: Values) -> Floats:
     blocks = []
     for name, own in axes.items():
         block = np.moveaxis(values[name], own, range(1, len(own) + 1))
-        block = block[(slice(None), *[np.arange(block.shape[1])] * len(own))]
+        block = np.einsum(f"d{'k' * len(own)}...->dk...", block)
         block = block.reshape(*block.shape[:2], -1)
         transform = model.rvs_to_transforms[model[name]]
         if isinstance(transform, CircularTransform):

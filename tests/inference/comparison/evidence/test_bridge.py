@@ -1,5 +1,6 @@
 import numpy as np
 import pymc as pm
+import pymc.dims
 import pytensor
 import pytensor.tensor as pt
 import pytest
@@ -178,6 +179,10 @@ def test_bad_input_is_refused(regression):
     post["observed_data"] = xr.Dataset({"y": ("row", np.zeros(30))})
     with pytest.raises(ValueError, match="other data"):
         inference.evidence(model, post)
+    with pm.Model(coords={"k": [0, 1]}) as labelled:
+        pymc.dims.Normal("z", dims=("k",))
+    with pytest.raises(ValueError, match=r"pymc\.dims"):
+        inference.evidence(labelled, tree(z=np.ones((*SHAPE, 2))))
     with pm.Model() as discrete:
         pm.Normal("y", pm.Bernoulli("z", 0.5), observed=1.0)
     with pytest.raises(ValueError, match=r"'z' is discrete.*pm.Mixture"):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayes_models.families.elliptical.structures import Structure
-from inference.arrays import Floats
+from inference.arrays import Floats, Ints
 from inference.decisions.draws import evenly_spaced
 
 _CELLS_AT_ONCE = 1_000_000
@@ -100,7 +100,7 @@ def _along_axes(squares: Floats, directions: Floats) -> Floats:
 def _describe(column: Floats, weights: Floats) -> tuple[float, ...]:
     """Limits beyond which a value is far; the mean and sd of values clipped to them; the grain.
 
-    Then come the step between neighbouring values, and how often the commonest one occurs.
+    Then come the step of any rounding, and how often the commonest one occurs.
 
     The grain is the width of a dense stretch that holds 2% of the distinct values. It is below
     the spread of any sizeable cluster, and not below the step to which the values were rounded.
@@ -124,6 +124,20 @@ def _describe(column: Floats, weights: Floats) -> tuple[float, ...]:
     clipped = (np.clip(distinct, lowest, highest) - low) / width
     mean = counts @ clipped / total
     sd = width * np.sqrt(counts @ (clipped - mean) ** 2 / total)
-    step = np.quantile(np.diff(distinct), 0.25, method="lower") * (len(distinct) >= _FEWEST_STEPS)
     centre, grain = low + width * mean, max(grain, 1e-8 * sd)
-    return lowest, highest, centre, sd, grain, step, float(counts.max())
+    return lowest, highest, centre, sd, grain, _step(distinct, counts), float(counts.max())
+
+
+def _step(distinct: Floats, counts: Ints) -> float:
+    """The step of the rounding; or the coarser one of the heaps, if only some rows were rounded.
+
+    A heap is far commoner than the values next to it. Heaps with a void between are clusters.
+    """
+    gaps, padded = np.diff(distinct), np.pad(counts, 1)
+    beside = np.maximum(padded[:-2], padded[2:])
+    heaps = np.flatnonzero(counts - beside > 3 * np.sqrt(counts + beside))
+    spans = np.diff(distinct[heaps])
+    if len(spans):
+        spans = spans[np.maximum.reduceat(gaps[: heaps[-1]], heaps[:-1]) < 0.7 * spans]
+    steps = (each for each in (gaps, spans) if len(each) + 1 >= _FEWEST_STEPS)
+    return max((float(np.quantile(each, 0.25, method="lower")) for each in steps), default=0.0)

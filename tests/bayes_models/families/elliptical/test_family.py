@@ -73,6 +73,19 @@ def test_a_component_cannot_close_in_on_one_value_of_a_rounded_column(covariance
     np.testing.assert_allclose(sd[0], data[data["a"] != 0].std(), rtol=0.03)
 
 
+def test_heaps_count_as_rounding_unless_they_are_clusters():
+    def least_variance(values):
+        priors = cases.bind(bm.Gaussian("a"), pd.DataFrame({"a": values})).priors
+        return (priors.bounds[0] * priors.scale**2).item()
+
+    noise = np.random.default_rng(0).normal(size=2000)
+    partly = np.append((3 * noise[:1500]).round(), (3 * noise[1500:]).round(1))
+    assert 0.6 < least_variance(partly) / least_variance((3 * noise).round()) < 1
+    tight = (0.3 * noise).round()
+    apart, adjacent = (tight + gap * (np.arange(2000) % 5) for gap in (10, 1))
+    assert least_variance(apart) < 2 * least_variance(adjacent)
+
+
 @cases.each(cases.KINDS)
 def test_a_far_outlier_stays_finite_and_hardly_moves_a_t(covariance):
     data = clusters()

@@ -47,7 +47,7 @@ def nuts_speed(model, post):
     points = unconstrained(model, post)
     flat = [np.concatenate([point[v.name].ravel() for v in model.value_vars]) for point in points]
     potential = QuadPotentialDiag(np.var(flat, axis=0))
-    step = pm.NUTS(model=model, potential=potential, step_scale=0.6, rng=1, adapt_step_size=False)
+    step = pm.NUTS(model=model, potential=potential, step_scale=0.15, rng=1, adapt_step_size=False)
     point, gradients = points[-1], []
     step.stop_tuning()
     point, _ = step.step(point)

@@ -202,7 +202,8 @@ def _from_prior(
         )
     observed = [each.name for each in model.observed_RVs]
     variables = [model[name] for name in names + observed]
-    prior = dict(zip(names + observed, pm.draw(variables, runs, rng), strict=True))
+    drawn = pm.draw(variables, runs, rng, mode="FAST_COMPILE")  # compiling would take longer
+    prior = dict(zip(names + observed, drawn, strict=True))
     return [
         partial(
             _observing,

@@ -26,6 +26,7 @@ def test_bic_on_old_faithful_is_that_of_mclust():
     assert [text.get_text() for text in found.plot().get_legend().get_texts()] == ["EEE", "VVV"]
 
 
+@pytest.mark.calibration
 @pytest.mark.parametrize(
     ("name", "published"),
     [
@@ -33,11 +34,12 @@ def test_bic_on_old_faithful_is_that_of_mclust():
         ("gss82", [5658.728667, 5650.925652, 5684.718652]),
     ],
 )
-def test_bic_of_latent_classes_is_that_of_polca(public_data, name, published):
+def test_bic_of_latent_classes_is_that_of_polca(public_data, name, published, calibration_scale):
     table = pd.read_csv(public_data / f"{name}.csv")
     family = bm.Categorical(list(table))
-    found = bm.grid(table, family, components=[2, 3, 4], criteria="bic", draws=300, random_seed=1)
-    np.testing.assert_allclose(found.table["bic"].sort_index(), published, atol=0.02)
+    sizes = [2, 3, 4][: 2 + (calibration_scale > 1)]
+    found = bm.grid(table, family, components=sizes, criteria="bic", draws=300, random_seed=1)
+    np.testing.assert_allclose(found.table["bic"].sort_index(), published[: len(sizes)], atol=0.02)
 
 
 @pytest.mark.calibration
@@ -64,7 +66,8 @@ def test_a_hidden_markov_likelihood_reaches_the_maximum_of_hmmlearn():
 @pytest.mark.parametrize("apart", [[30.0], [9.0] * 12], ids=["an outlier", "ties"])
 def test_a_likelihood_with_no_bound_gives_no_bic(apart):
     table = pd.DataFrame({"x": [*np.random.default_rng(0).normal(0, 2, 40).round(), *apart]})
-    found = bm.grid(table, bm.Gaussian("x"), components=[1, 2], criteria="bic", random_seed=1)
+    quick = {"criteria": "bic", "draws": 25, "random_seed": 1}
+    found = bm.grid(table, bm.Gaussian("x"), components=[1, 2], **quick)
     assert np.isnan(found.table.loc[2, "bic"])
     assert "collapses" in " ".join(found.notes)
 

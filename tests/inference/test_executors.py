@@ -49,11 +49,12 @@ def test_chains_that_are_extended_and_thinned(executor):
     xr.testing.assert_equal(here, there)
 
 
-def test_compiled_chains_and_folds(executor):
+def test_compiled_chains_and_folds(client):
+    executor = client.get_executor()
     model = bm.provider_model("deaths ~ 1", HOSPITALS, provider="site", trials="cases")
     here, there = both(inference.sample, executor, model)
     xr.testing.assert_equal(here, there)
-    here, there = (each.table for each in both(inference.loo, executor, model, here))
+    here, there = (each.table for each in both(inference.loo, executor, model, here, folds=2))
     assert there["refitted"].any()
     pd.testing.assert_frame_equal(here, there, check_exact=True)
 

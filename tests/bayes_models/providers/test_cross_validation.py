@@ -48,8 +48,11 @@ def by_refit(table, effects, place):
     return np.log(chances.mean()), standard_error(chances) / chances.mean()
 
 
+@pytest.mark.calibration
 @pytest.mark.parametrize("effects", ["normal", "dirichlet"])
-def test_leaving_out_a_hospital_agrees_with_twelve_refits(public_data, effects):
+def test_leaving_out_a_hospital_agrees_with_twelve_refits(public_data, effects, calibration_scale):
+    if effects == "dirichlet" and calibration_scale == 1:
+        pytest.skip("runs under `make calibrate`")
     table = pd.read_csv(public_data / "bugs_surgical.csv")
     model = totals(table, effects)
     found = inference.loo(model, fit(model, 2000), folds=0)

@@ -28,11 +28,26 @@ def find_ceilings(radians: Floats, weights: Floats) -> Floats:
     ceilings = np.full(2, GREATEST_CONCENTRATION)
     for angle, column in enumerate(radians.T):
         seen = ~np.isnan(column) & (weights > 0)
-        distinct = np.unique(column[seen].round(9))
+        distinct, places = np.unique(column[seen].round(9), return_inverse=True)
         if 3 < len(distinct) < 0.8 * weights[seen].sum():
-            step = min(np.diff(distinct, append=distinct[0] + 2 * np.pi).min(), _COARSEST_STEP)
+            step = min(_usual_step(distinct, np.bincount(places, weights[seen])), _COARSEST_STEP)
             ceilings[angle] = min(2 * np.pi / max(step, 1e-9) ** 2, GREATEST_CONCENTRATION)
     return np.append(ceilings, 2 * math.sqrt(ceilings.prod()))
+
+
+def _usual_step(distinct: Floats, counts: Floats) -> float:
+    """A short gap between neighbours that many rows share, so that a stray value has no say."""
+    gaps = np.diff(distinct, append=distinct[0] + 2 * np.pi)
+    shared = np.minimum(counts, np.roll(counts, -1))
+    least, next_least = np.argsort(gaps)[:2]
+    if gaps[least] < 0.4 * gaps[next_least]:  # one angle written in two ways, as 0 and 6.28
+        shared[least] = 0.0
+    return float(np.quantile(gaps, 0.2, weights=shared, method="inverted_cdf"))
+
+
+def rounding_step(ceiling: float) -> float:
+    """The step, in radians, that a concentration's ceiling stands for."""
+    return math.sqrt(2 * math.pi / ceiling)
 
 
 @subroutine()

@@ -170,6 +170,13 @@ def test_zero_is_360_and_features_ignore_rotation():
     np.testing.assert_allclose(turned.ceilings, same.ceilings, 1e-7)
 
 
+@pytest.mark.parametrize("odd", [[0.02], [6.28] * 100, [np.float32(2 * np.pi)] * 100, [2.0, 2.01]])
+def test_values_off_the_compass_points_do_not_lift_the_ceiling(odd):
+    step = 2 * np.pi / 16
+    points = np.round(np.random.default_rng(0).vonmises(0, 8, 300) / step) % 16 * step
+    assert bound({"a": np.r_[points, odd]}).ceilings[0] == pytest.approx(2 * np.pi / step**2, 0.02)
+
+
 def test_the_widest_prior_needs_no_more_nodes_than_there_are():
     assert 4.2 * np.hypot(1e6, 2e6) ** 0.5 + 7 <= sine_model.MOST_NODES
 

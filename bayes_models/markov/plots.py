@@ -9,6 +9,7 @@ import pandas as pd
 from bayes_models import tables
 from bayes_models.families.circular.angles import circular_mean, wrap
 from bayes_models.families.circular.family import BoundVonMises
+from bayes_models.families.circular.prior import rounding_step
 from bayes_models.families.contract import BoundFamily
 from bayes_models.families.draws import ComponentDraws, weigh
 from bayes_models.markov.posterior import Fit
@@ -96,8 +97,9 @@ def _panels(view: View, rows: int, side: float, **options: Any) -> Any:
 
 def series(view: View, names: Sequence[Hashable] | None, sequence: Any) -> Any:
     timeline, joint = view.series.timeline, view.series.rows.joint
-    names = [names] if isinstance(names, str) else names or joint.columns[:_MOST_PANELS]
-    columns, chosen = [view.column(name) for name in names], timeline.sequences[0]
+    asked = [] if names is None else [names] if isinstance(names, str) else list(names)
+    columns = [view.column(name) for name in asked or joint.columns[:_MOST_PANELS]]
+    chosen = timeline.sequences[0]
     if sequence is not None:
         chosen = tables.labels(pd.Series([sequence])).categories[0]
         tables.require_choice("sequence", chosen, timeline.sequences)
@@ -164,10 +166,8 @@ def contours(view: View, pairs: Sequence[Sequence[Hashable]] | None) -> Any:
             styled_axes(ax).scatter(x[~own], y[~own], 3, FAINT, lw=0)
             ax.scatter(x[own], y[own], 5, _colour(state), lw=0, alpha=0.7)
             density = view.density(state, columns, np.meshgrid(x_grid, y_grid))
-            falling = np.sort(density, axis=None)[::-1]
-            levels = falling[
-                np.searchsorted(falling.cumsum(), falling.sum() * np.array([0.9, 0.5]))
-            ]
+            mass = density * np.outer(np.gradient(y_grid), np.gradient(x_grid))
+            levels = np.quantile(density, [0.1, 0.5], weights=mass, method="inverted_cdf")
             ax.contour(x_grid, y_grid, density, np.unique(levels), colors=INK, linewidths=0.9)
             ax.set(xlabel=columns[0].label, ylabel=columns[1].label)
             ax.set_title(f"State {state}", fontsize=FONT_SIZE + 1, color=INK)
@@ -199,14 +199,24 @@ def _spread(column: Column, rows: Ints, own: np.ndarray) -> tuple[Floats, Floats
     values = column.values[rows]
     if isinstance(column.part, BoundVonMises):
         turn = column.part.turn
-        cut = circular_mean(values[own], 0.0, turn) - turn / 2
-        return wrap(values, cut, turn), np.linspace(cut, cut + turn, 2 * _GRID)
+        cut = float(circular_mean(values[own], 0.0, turn)) - turn / 2
+        values = wrap(values, cut, turn)
+        return values, _grid(cut, cut + turn, values[own])
     low, high = np.nanquantile(column.values, [0.001, 0.999])
     margin = 0.1 * (high - low)
     positive = column.part.settings["family"] == "Gamma"
-    return values, np.linspace(
-        max(low - margin, low / 2 if positive else -np.inf), high + margin, _GRID
-    )
+    low = max(low - margin, low / 2 if positive else -np.inf)
+    return values, _grid(low, high + margin, values[own])
+
+
+def _grid(low: float, high: float, own: Floats) -> Floats:
+    """Even, but finer around a state's own points, which may lie within one of its cells."""
+    whole = np.linspace(low, high, _GRID)
+    if len(own) < 2:
+        return whole
+    first, last = np.quantile(own, [0.02, 0.98])
+    near = np.linspace(first - (last - first) / 2, last + (last - first) / 2, _GRID // 2)
+    return np.union1d(whole, near.clip(low, high))
 
 
 def _label_angles(axis: Any, lowest: float, turn: float) -> None:
@@ -227,16 +237,18 @@ def roses(view: View, compass: bool | None) -> Any:
     if not columns:
         raise ValueError("Rose diagrams are for angles, and the model has no VonMises family.")
     axes = _panels(view, len(columns), 2.7, subplot_kw={"projection": "polar"})
-    width, circle = 2 * np.pi / _PETALS, np.linspace(0, 2 * np.pi, 361)
+    circle = np.linspace(0, 2 * np.pi, 361)
     for row, (column, turn) in zip(axes, columns, strict=True):
+        count = _count_petals(column)
+        width = 2 * np.pi / count
         seen, radian = ~np.isnan(column.values), turn / (2 * np.pi)
         # The nudge keeps angles that were rounded to a petal's edge on one side of it.
-        petals = np.floor(column.values[seen] / radian / width + 0.5 + 1e-9).astype(int) % _PETALS
+        petals = np.floor(column.values[seen] / radian / width + 0.5 + 1e-9).astype(int) % count
         for state, ax in enumerate(row):
-            mass = np.bincount(petals, view.probabilities[seen, state], _PETALS)
+            mass = np.bincount(petals, view.probabilities[seen, state], count)
             # A petal's area, and not its length, is in proportion to its share.
             lengths = np.sqrt(mass / max(mass.sum(), 1e-300) / width)
-            ax.bar(width * np.arange(_PETALS), lengths, width, color=_colour(state), ec="white")
+            ax.bar(width * np.arange(count), lengths, width, color=_colour(state), ec="white")
             fitted = view.density(state, [column], [circle * radian]) * radian
             ax.plot(circle, np.sqrt(fitted), color=INK, lw=1)
             if turn == 360 if compass is None else compass:
@@ -249,6 +261,13 @@ def roses(view: View, compass: bool | None) -> Any:
             ax.spines["polar"].set_color(FAINT)
             ax.set_title(f"{column.label}, state {state}", fontsize=FONT_SIZE + 1, color=INK)
     return axes
+
+
+def _count_petals(column: Column) -> int:
+    """Compass points get a petal each, or some petals would be empty and others doubled."""
+    part: Any = column.part
+    points = round(2 * np.pi / rounding_step(part.ceilings[column.place]))
+    return points if points < 2 * _PETALS else _PETALS
 
 
 def transitions(matrix: pd.DataFrame, ax: "Axes | None") -> "Axes":

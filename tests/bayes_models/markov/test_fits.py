@@ -178,11 +178,30 @@ def test_plots_and_printing(sea):
     ]
     assert decoded.plot_contours().shape == decoded.plot_roses().shape == (2, 3)
     assert f"{decoded.transition.iloc[0, 0]:.3f}" == decoded.plot_transitions().texts[0].get_text()
+    assert len(decoded.plot(pd.Index(sea_regimes.SIZES))) == 3
     plt.close("all")
     assert "One step is 0:30:00" in repr(decoded)
     assert "dwell" in decoded._repr_html_()
     with pytest.raises(ValueError, match="no column 'tide'"):
         decoded.plot(["tide"])
+
+
+def test_contours_resolve_narrow_states_and_compass_points_get_a_petal_each():
+    rng, far = np.random.default_rng(0), np.arange(600) // 100 % 2
+    table = pd.DataFrame(rng.normal(300 * far[:, None], size=(600, 2)), columns=["x", "y"])
+    table["a"], table["b"] = 22.5 * rng.integers(16, size=(2, 600))
+    families = [bm.VonMises(["a", "b"], degrees=True), bm.Gaussian(["x", "y"])]
+    model = bm.hidden_markov_model(table, families)
+    with warnings.catch_warnings(action="ignore", category=inference.ConvergenceWarning):
+        decoded = bm.decode(model, fit(model, draws=50))
+    for state, ax in enumerate(decoded.plot_contours([("x", "y")])[0]):
+        points = table.loc[decoded.labels == state, ["x", "y"]]
+        for line, share in zip(ax.collections[-1].get_paths(), (0.9, 0.5), strict=True):
+            assert abs(line.contains_points(points).mean() - share) < 4 * np.sqrt(0.25 / 300)
+    petals = [petal.get_height() for petal in decoded.plot_roses()[0, 0].patches]
+    assert len(petals) == 16
+    assert min(petals) > 0
+    plt.close("all")
 
 
 def test_imputation_follows_the_neighbours_and_labels_are_forecast_as_shares():

@@ -25,7 +25,7 @@ from bayes_models.markov.series import (
     transition_design,
 )
 from bayes_models.markov.specification import HiddenMarkovSpecification
-from bayes_models.markov.timeline import read_timeline
+from bayes_models.markov.timeline import read_timeline, require_forward
 from inference.sampling.contract import frozen
 
 MAX_STATES = 50
@@ -103,6 +103,7 @@ def hidden_markov_model(
     tables.require_columns(data, [])
     require_size(len(data), states)
     timeline = read_timeline(data, time, sequence, step)
+    require_forward(data, timeline)
     if not timeline.steps.any():
         raise ValueError("No sequence has two rows, so there is no transition to learn from.")
 

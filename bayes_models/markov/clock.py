@@ -14,6 +14,10 @@ from bayes_models import tables
 from inference.arrays import Ints
 
 _MONTHS_IN = {"month": 1, "quarter": 3, "year": 12}
+#: By number of digits: the greatest value of each field that follows the year, as in 20241231.
+_DATE_CODES = {5: (4,), 6: (53,), 7: (366,)} | {
+    4 + 2 * fields: (12, 31, 24, 59, 59)[:fields] for fields in range(2, 6)
+}
 
 
 @dataclass(frozen=True)
@@ -71,7 +75,7 @@ class Clock:
         if self.scale == "number":
             return [time + each for each in ahead]
         if self.scale == "period":
-            return [pd.Period(ordinal=time.ordinal + each, freq=time.freq) for each in ahead]
+            return [pd.Period(ordinal=time.ordinal + int(n), freq=time.freq) for n in ahead]
         if self.scale == "month":
             day = {"day": 31} if time.is_month_end and self.unit == "end" else {}
             return [time + pd.DateOffset(months=int(each), **day) for each in ahead]
@@ -79,6 +83,20 @@ class Clock:
         if self.scale == "wall":
             return [time + pd.DateOffset(days=span.days) for span in spans]
         return [time + span for span in spans]
+
+    @property
+    def advice(self) -> str:
+        """For times that leave the grid."""
+        days = (
+            self.step / (86_400 * _per_second(self.unit))
+            if self.scale in ("wall", "instant")
+            else 0
+        )
+        if days >= 28:
+            return 'For calendar steps, give `step="1 month"`, "1 quarter" or "1 year".'
+        if days >= 1 and self.scale == "instant":
+            return "For local days, convert the column to its time zone, or keep only the dates."
+        return "Round the times to the grid, or give a finer `step=`."
 
     def __str__(self) -> str:
         if self.scale in ("wall", "instant", "duration"):
@@ -113,7 +131,12 @@ def read_times(column: pd.Series) -> pd.Index:
     if column.dtype.kind == "m" or kind == "timedelta":
         return pd.TimedeltaIndex(column)
     if column.dtype.kind == "M" or kind in ("date", "datetime"):
-        return pd.DatetimeIndex(column)
+        try:
+            return pd.DatetimeIndex(column)
+        except ValueError:  # their offsets from UTC differ
+            naive = [getattr(each, "tzinfo", None) is None for each in column]
+            tables.refuse_rows(column.index, naive, f"Column {column.name!r} has no time zone")
+            return pd.DatetimeIndex(pd.to_datetime(column, utc=True))
     if kind == "integer":
         return pd.Index(column.to_numpy(np.int64), name=column.name)
     if tables.is_text(column) and pd.isna(pd.to_numeric(column.iloc[0], errors="coerce")):
@@ -138,7 +161,15 @@ def choose_clock(times: Any, step: Any) -> Clock:
         if step is not None and not (np.asarray(step).dtype.kind in "iuf" and 0 < step < np.inf):
             raise ValueError(f"For times that are {kind}, `step=` must be a positive number.")
         if kind == "periods":
+            if step is not None and step % 1:
+                raise ValueError("For times that are periods, `step=` must be a whole number.")
             return Clock("period", step or 0, times.freqstr)
+        if step is None and _spells_dates(times.to_numpy()):
+            raise ValueError(
+                f"Column {times.name!r} looks like dates written as numbers, such as {times[0]}, "
+                "which jump at the end of a month or a year. Convert it with pandas.to_datetime, "
+                "giving its format. If they are plain numbers, give `step=`."
+            )
         return Clock("number", step or 0)
     if kind == "durations":
         return _elapsed("duration", step, times.unit)
@@ -152,6 +183,24 @@ def choose_clock(times: Any, step: Any) -> Clock:
         return Clock("month", months, "end" if ends else "")
     whole_days = step is None or not _elapsed("instant", step, "ns").step % (86_400 * 10**9)
     return _elapsed("wall" if daily and whole_days else "instant", step, times.unit)
+
+
+def _spells_dates(numbers: np.ndarray) -> bool:
+    """Whether these read as a year and its parts, and so would seem to have gaps."""
+    limits = _DATE_CODES.get(len(str(numbers[0])))
+    if numbers.dtype.kind != "i" or limits is None:
+        return False
+    rest, fields = numbers, []
+    for limit in reversed(limits):
+        rest, field = np.divmod(rest, 10 ** len(str(limit)))
+        if field.max() > limit:
+            return False
+        fields.append(field)
+    if fields[-1].min() == 0 or rest.min() < 1800 or rest.max() >= 2200:
+        return False
+    # A field that varies must carry into one above it.
+    varies = [np.ptp(each) > 0 for each in (*fields, rest)]
+    return sum(varies) > 1 and len(np.unique(np.diff(np.unique(numbers)))) > 1
 
 
 def _elapsed(scale: Any, step: Any, unit: str) -> Clock:

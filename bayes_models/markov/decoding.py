@@ -18,6 +18,7 @@ from bayes_models.markov.posterior import Fit, Passes, read_fit
 from bayes_models.markov.powers import stationary
 from bayes_models.markov.series import Series
 from bayes_models.markov.specification import draws_of
+from bayes_models.markov.timeline import require_forward
 from bayes_models.mixtures.prediction import affordable_draws
 from inference.arrays import Floats, Ints
 from inference.diagnostics.convergence import diagnose
@@ -37,7 +38,8 @@ class Decoding:
     labels
         Each row's most probable state, given all rows.
     path
-        The most probable sequence of states, under the posterior mean of the log-probabilities.
+        The most probable sequence of states, under the posterior means of the transitions and of
+        each row's odds of the states.
     probabilities, filtered
         Rows × states: given all rows, and given the rows up to each.
     states
@@ -155,6 +157,7 @@ def decode(
         raise ValueError(f"`prob=` must lie between 0 and 1, not {prob}.")
     fitted, posterior = draws_of(model, post)
     series = fitted if data is None else fitted.read(data, posterior.sizes["state"])
+    require_forward(series.table, series.timeline)
     most = affordable_draws(len(series.table), series.rows.joint)
     fit = read_fit(fitted, posterior, min(1000, most))
     smoothed, filtered, path = map(series.timeline.unsorted, _average(series, fit))
@@ -178,14 +181,21 @@ def decode(
 
 
 def _average(series: Series, fit: Fit) -> tuple[Floats, Floats, Ints]:
-    """Smoothed and filtered probabilities, as rows × states, and the best path."""
-    passes = Passes(series, fit.states, odds=True, log_odds=True)
-    filtered, log_matrices = np.zeros_like(passes.filter.filtered), 0 * passes.chain.matrices
+    """Smoothed and filtered probabilities, as rows × states, and the best path.
+
+    The path follows mean odds. Under mean logarithms, a few draws in which a brief state lies far
+    off would take it out of the path, however sure the others are.
+    """
+    passes = Passes(series, fit.states, odds=True)
+    filtered, odds = np.zeros_like(passes.filter.filtered), np.zeros_like(passes.filter.odds)
+    matrices = np.zeros_like(passes.chain.matrices)
     for _ in passes.each(fit):
         passes.backward()
         add_filtered(passes.filter.filtered, filtered)
-        log_matrices += np.log(passes.chain.matrices)
-    path = best_path(log_matrices, passes.chain.kinds, passes.filter.log_odds)
+        matrices += passes.chain.matrices
+        odds += passes.filter.odds
+    with np.errstate(divide="ignore"):
+        path = best_path(np.log(matrices), passes.chain.kinds, np.log(odds, out=odds))
     passes.smoothed /= fit.size
     filtered /= fit.size
     return passes.smoothed.T, filtered, path

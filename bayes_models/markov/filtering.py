@@ -13,7 +13,7 @@ from inference.compiled import kernel
 
 
 class Filter(NamedTuple):
-    """`filtered` and `odds` are as in ``messages.py``. The last three may be empty."""
+    """`filtered` and `odds` are as in ``messages.py``. The last two may be empty."""
 
     slots: Ints
     zeros: Floats
@@ -21,10 +21,9 @@ class Filter(NamedTuple):
     filtered: Floats
     odds: Floats
     peaks: Floats  # the log-density to which each row's odds are relative
-    log_odds: Floats  # states × rows; each pass adds to it
 
 
-def new_filter(rows: int, states: int, odds: bool = False, log_odds: bool = False) -> Filter:
+def new_filter(rows: int, states: int, odds: bool = False) -> Filter:
     return Filter(
         np.arange(states),
         np.zeros(states),
@@ -32,7 +31,6 @@ def new_filter(rows: int, states: int, odds: bool = False, log_odds: bool = Fals
         np.empty((rows, states)),
         np.empty((states * odds, rows)),
         np.empty(rows * odds),
-        np.zeros((states * log_odds, rows)),
     )
 
 
@@ -53,10 +51,6 @@ def filter_rows(table: Ints, matrices: Floats, kinds: Ints, work: Filter) -> flo
             odds = work.odds[j, first:]
             for i in range(size):
                 odds[i] = block.odds[j, i]
-        for j in range(len(work.log_odds)):
-            log_odds = work.log_odds[j, first:]
-            for i in range(size):
-                log_odds[i] += block.logs[j, i]
     last = 0.0
     for j in range(states):
         last += work.filtered[rows - 1, j]

@@ -72,12 +72,12 @@ class Passes:
     Arrays by state and row are states × rows, in time order.
     """
 
-    def __init__(self, series: Series, states: int, *, odds: bool, log_odds: bool = False) -> None:
+    def __init__(self, series: Series, states: int, *, odds: bool) -> None:
         joint = series.rows.joint
         self._families, self._constants = joint.link(states), joint.constants
         self._constant = float(joint.constants.sum())
         self.chain = new_transitions(series.links, states)
-        self.filter = new_filter(len(joint), states, odds, log_odds)
+        self.filter = new_filter(len(joint), states, odds)
         self.smoothed = np.zeros((states * odds, len(joint)))
 
     def forward(self, draws: MarkovDraws, draw: int) -> float:

@@ -14,9 +14,10 @@ from bayes_models.families.draws import draw_labels
 from bayes_models.families.joint import JointFamily
 from bayes_models.imputation import Imputations
 from bayes_models.likelihood import MAX_CELLS
+from bayes_models.markov.clock import read_times
 from bayes_models.markov.posterior import Fit, Passes, read_fit
 from bayes_models.markov.series import Series
-from bayes_models.markov.timeline import key_column, read_timeline
+from bayes_models.markov.timeline import key_column, read_timeline, require_forward
 from bayes_models.mixtures.prediction import affordable_draws
 from inference.arrays import Floats
 
@@ -74,14 +75,9 @@ def _after_history(series: Series, new_data: pd.DataFrame, continues: bool) -> p
     """The fitted rows of the sequences that the new rows come after, and then the new rows."""
     absent = [name for name in series.rows.joint.columns if name not in new_data.columns]
     tables.require_columns(new_data, set(series.rows.joint.columns) - set(absent))
-    old, new = (
-        series.timeline,
-        read_timeline(new_data, series.time, series.sequence, series.timeline.clock),
-    )
-    zone = getattr(old.times, "tz", None)
-    if (zone is None) != (getattr(new.times, "tz", None) is None):
-        wanted = "no time zone" if zone is None else f"a time zone, such as {zone}"
-        raise ValueError(f"Column {series.time!r} must have {wanted}, as in fitting.")
+    old, new_data = series.timeline, _in_fitted_zone(series, new_data)
+    new = read_timeline(new_data, series.time, series.sequence, old.clock)
+    require_forward(new_data, new)
     before = pd.Index(old.sequences).get_indexer(pd.Index(new.sequences))
     follows = (before >= 0) & continues
     if old.clock is not None and old.times is not None and new.times is not None:
@@ -99,11 +95,24 @@ def _after_history(series: Series, new_data: pd.DataFrame, continues: bool) -> p
         if timeline.times is not None:
             piece[series.time] = timeline.times[timeline.unsorted(np.arange(len(table)))]
         pieces.append(piece)
-    if zone is not None:
-        pieces[1][series.time] = pieces[1][series.time].dt.tz_convert(zone)
     if len(history):
         return pd.concat([pieces[0].iloc[history], pieces[1]])
     return pieces[1].reindex(columns=[*pieces[1].columns, *absent])
+
+
+def _in_fitted_zone(series: Series, new_data: pd.DataFrame) -> pd.DataFrame:
+    """Days and months are counted in local time, so rows that join a series must share its zone."""
+    if series.time is None:
+        return new_data
+    zone = getattr(series.timeline.times, "tz", None)
+    times = read_times(key_column(new_data, series.time))
+    if (zone is None) != (getattr(times, "tz", None) is None):
+        wanted = "no time zone" if zone is None else f"a time zone, such as {zone}"
+        raise ValueError(f"Column {series.time!r} must have {wanted}, as in fitting.")
+    if zone is not None:
+        new_data = new_data.copy(deep=False)
+        new_data[series.time] = pd.DatetimeIndex(times).tz_convert(zone)
+    return new_data
 
 
 def _simulate(blank: JointFamily, fit: Fit, labels: np.ndarray, rng: np.random.Generator) -> Floats:

@@ -89,9 +89,21 @@ def read_timeline(
             stray & ~(returns & ~np.roll(returns & stray, 1)) | (np.arange(len(stray)) == first),
             f"Column {time!r} leaves its grid of one step in {clock} (first from "
             f"{times[first - 1]} to {times[first]})",
-            "Round the times to the grid, or give a finer `step=`.",
+            clock.advice,
         )
     return Timeline(order, steps, names, times, clock)
+
+
+def require_forward(table: pd.DataFrame, timeline: Timeline) -> None:
+    """With no time column the rows' order is time's, so an index of dates may not run back."""
+    if timeline.clock is None and isinstance(table.index, pd.DatetimeIndex | pd.PeriodIndex):
+        dates = table.index[timeline.order]
+        tables.refuse_rows(
+            dates,
+            np.append(False, dates[1:] < dates[:-1]) & (timeline.steps > 0),
+            "Without `time=` rows must be in order of time, but the index goes back",
+            "Sort the rows, give `sequence=` if they are several series, or drop the index.",
+        )
 
 
 def _continues(codes: np.ndarray) -> Bools:

@@ -13,6 +13,7 @@ from tests.family_proofs import UNCOMPILED
 
 KEPT = [0, 1, 2, 3, 6, 7, 8]
 STAMP = pd.Timestamp
+ROMAN_DAYS = pd.date_range("2024-03-28", periods=10, freq="D", tz="Europe/Rome")
 
 
 def series_of(times, **options):
@@ -29,7 +30,10 @@ def series_of(times, **options):
         pd.Index(2000 + np.arange(10) / 12),
         pd.Index(2**62 + np.arange(10)),
         pd.date_range("2024-03-30 22:00", periods=10, freq="h", tz="Europe/Rome"),
-        pd.date_range("2024-03-28", periods=10, freq="D", tz="Europe/Rome"),
+        ROMAN_DAYS,
+        pd.Index(19001 + 10 * np.arange(10)),  # these three are no dates written as numbers
+        pd.Index(20151231 + 10_000 * np.arange(10)),
+        pd.Index(1_801_010_000 + 3600 * np.arange(10)),
         pd.date_range("2023-06-30", periods=10, freq="ME"),
         pd.date_range("1650-01-01", periods=10, freq="YS", unit="s"),
         pd.date_range("2024-01-01", periods=10, freq="250ns"),
@@ -68,6 +72,39 @@ def test_a_given_step():
     assert series_of(hours, step="20min").timeline.steps.tolist() == [0, 3, 3]
     days = pd.to_datetime(["2024-01-31", "2024-04-30", "2024-07-29"])
     assert series_of(days, step="1 month").timeline.steps.tolist() == [0, 3, 3]
+    assert series_of([202311, 202312, 202401], step=1).timeline.steps.tolist() == [0, 1, 89]
+    months = pd.period_range("2024-01", periods=3, freq="M")
+    assert later_rows(series_of(months, step=1.0), 1).index[0] == pd.Period("2024-04")
+
+
+def test_times_whose_utc_offsets_differ():
+    stamps = ["2024-03-31 01:00+01:00", "2024-03-31 03:00+02:00", "2024-03-31 04:00+02:00"]
+    assert series_of([STAMP(each) for each in stamps]).timeline.steps.tolist() == [0, 1, 1]
+
+
+def test_an_index_of_dates_may_not_run_backward_unnoticed():
+    table = counts(10).set_axis(ROMAN_DAYS)
+    with pytest.raises(ValueError, match="the index goes back"):
+        bm.hidden_markov_model(table[::-1], bm.Poisson("n"))
+    stacked = pd.concat([table.assign(id=0), table.assign(id=1)])
+    model = bm.hidden_markov_model(stacked, bm.Poisson("n"), sequence="id")
+    post = posterior_at(model, transition=np.full((2, 2), 0.5), initial=[1, 0], rate=[[1], [9]])
+    assert len(bm.predict(model, post, stacked)) == 20
+    for call in (bm.decode, bm.predict):
+        with pytest.raises(ValueError, match="the index goes back"):
+            call(model, post, stacked[::-1])
+
+
+@pytest.mark.parametrize(
+    "grid", [ROMAN_DAYS, pd.date_range("2024", periods=10, freq="MS", tz="Asia/Tokyo")]
+)
+def test_new_rows_in_another_zone_continue_the_series(grid):
+    table = pd.DataFrame({"n": 20 + np.arange(10)}, grid.rename("t"))
+    model = bm.hidden_markov_model(table[:2], bm.Poisson("n"), time="t")
+    moves = [[0.9, 0.1], [0.1, 0.9]]
+    post = posterior_at(model, transition=moves, initial=[0.5, 0.5], rate=[[1], [20]])
+    found = bm.predict(model, post, table[2:].tz_convert("UTC"))
+    np.testing.assert_allclose(found["probability_1"], 0.9)
 
 
 @pytest.mark.parametrize(
@@ -79,6 +116,13 @@ def test_a_given_step():
         ([0, 1.0, 2, 3.3, 4.3, 5.3, 6.7], {}, r"in rows 3, 6\."),
         ([0, 1, None], {}, "has no time in row 2"),
         (["01/02/2024", "02/02/2024"], {}, "not a date such as"),
+        ([20240130, 20240131, 20240201], {}, "dates written as numbers, such as 20240130"),
+        (["202311", "202312", "202401"], {}, "dates written as numbers"),
+        ([20233, 20234, 20241], {}, "dates written as numbers"),
+        ([2024013022, 2024013023, 2024013100], {}, "dates written as numbers"),
+        (pd.date_range("2024", periods=9, freq="BME"), {}, 'step="1 month"'),
+        (ROMAN_DAYS.astype(str), {}, "convert the column to its time zone"),
+        (pd.period_range("2024", periods=2, freq="M"), {"step": 0.5}, "whole number"),
         ([0, 1], {"step": "1h"}, "positive number"),
         ([STAMP("2024-01-01"), STAMP("2024-01-02")], {"step": 1}, "must be a span"),
         ([0], {}, "No sequence has two rows"),

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from scipy import special, stats
 
 import bayes_models as bm
@@ -89,6 +90,20 @@ def test_decoding(case):
     matrix = case.values["transition"]
     np.testing.assert_allclose(found.states["stationary"], stationary(matrix))
     np.testing.assert_allclose(found.states["dwell"], 1 / (1 - np.diag(matrix)))
+
+
+def test_a_stray_draw_does_not_take_a_brief_state_out_of_the_path():
+    states = np.repeat([0, 1, 0], [20, 4, 20])
+    model = bm.hidden_markov_model(pd.DataFrame({"n": 2 + 10 * states}), bm.Poisson("n"))
+    chain = {"transition": [[0.9, 0.1], [0.2, 0.8]], "initial": [0.5, 0.5]}
+    usual, stray = (
+        posterior_at(model, rate=[[2], [rate]], **chain)["posterior"].to_dataset()
+        for rate in (12, 1000)
+    )
+    posterior = xr.concat([usual] * 19 + [stray], "draw").assign_coords(draw=range(20))
+    found = bm.decode(model, xr.DataTree.from_dict({"posterior": posterior}))
+    assert found.probabilities[1][20:24].min() > 0.9
+    assert found.path.tolist() == states.tolist()
 
 
 def test_each_unit_of_the_pointwise_log_likelihood(case):

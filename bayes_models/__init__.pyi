@@ -7,6 +7,9 @@ from .families.elliptical.family import StudentT as StudentT
 from .families.elliptical.structures import FactorAnalytic as FactorAnalytic
 from .families.elliptical.structures import ModifiedCholesky as ModifiedCholesky
 from .families.gamma import Gamma as Gamma
+from .families.latent.family import LatentGaussian as LatentGaussian
+from .families.latent.structure import LatentStructure as LatentStructure
+from .families.latent.structure import latent_structure as latent_structure
 from .families.poisson import Poisson as Poisson
 from .grids import grid as grid
 from .imputation import impute as impute
@@ -36,6 +39,3 @@ from .selection.nonlocal_priors.tau_search import choose_tau as choose_tau
 from .selection.space import ModelSpace as ModelSpace
 from .selection.space import model_space as model_space
 from .selection.space import plot_priors as plot_priors
-from .families.latent.family import LatentGaussian as LatentGaussian
-from .families.latent.structure import LatentStructure as LatentStructure
-from .families.latent.structure import latent_structure as latent_structure

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple, Self
 
 import numpy as np
+import xarray as xr
 
 from bayes_models.families import linked
 from bayes_models.families.allocation import Block, new_block, weigh_block
@@ -18,6 +19,27 @@ from inference.decisions.draws import evenly_spaced
 NONE_KNOWN = np.zeros(0, np.int64)
 _ROWS_AT_ONCE = 16 * BLOCK
 _CELLS_AT_ONCE = 250_000
+
+
+def flat_draws(
+    posterior: xr.Dataset, names: list[str], most: int | None = None
+) -> dict[str, Floats]:
+    """Chains end to end, thinned to `most` draws in all."""
+    chains, length = posterior.sizes["chain"], posterior.sizes["draw"]
+    arrays = {name: posterior[name].transpose("chain", "draw", ...).to_numpy() for name in names}
+    if most is None or most >= chains * length:
+        return {name: array.reshape(-1, *array.shape[2:]) for name, array in arrays.items()}
+    kept = np.divmod(evenly_spaced(chains * length, most), length)
+    return {name: array[kept] for name, array in arrays.items()}
+
+
+def affordable_draws(rows: int, joint: JointFamily | None = None) -> int:
+    """How many draws a summary of this many rows averages over. More rows need fewer.
+
+    So do the families of `joint`, if they simulate their densities.
+    """
+    cost = 1 + (joint.simulation_seconds / 25e-9 if joint else 0)
+    return int(np.clip(2e7 / (rows * cost), 100, 2000))
 
 
 class ComponentDraws(NamedTuple):

@@ -11,6 +11,7 @@ import pandas as pd
 import pymc as pm
 import xarray as xr
 
+from bayes_models.families.draws import affordable_draws
 from bayes_models.markov import plots
 from bayes_models.markov.messages import add_filtered, best_path
 from bayes_models.markov.pointwise import pseudo_residuals
@@ -19,7 +20,6 @@ from bayes_models.markov.powers import stationary
 from bayes_models.markov.series import Series
 from bayes_models.markov.specification import draws_of
 from bayes_models.markov.timeline import require_forward
-from bayes_models.mixtures.prediction import affordable_draws
 from inference.arrays import Floats, Ints
 from inference.diagnostics.convergence import diagnose
 

@@ -8,13 +8,13 @@ import xarray as xr
 
 from bayes_models.families.circular.angles import gathered
 from bayes_models.families.circular.family import BoundVonMises
+from bayes_models.families.draws import flat_draws
 from bayes_models.markov import messages
 from bayes_models.markov.draws import SHARE, MarkovDraws
 from bayes_models.markov.filtering import filter_rows, new_filter
 from bayes_models.markov.powers import stationary
 from bayes_models.markov.series import Series
 from bayes_models.markov.transitions import new_transitions, set_matrices
-from bayes_models.mixtures.posterior import flat_draws
 from inference.arrays import Floats, Ints
 
 _NO_ROWS, _NO_MATRICES = np.zeros((0, 0)), np.zeros((0, 0, 0))

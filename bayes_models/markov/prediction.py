@@ -10,7 +10,7 @@ from bayes_models import tables
 from bayes_models.families.circular.angles import circular_mean, gathered
 from bayes_models.families.circular.family import BoundVonMises
 from bayes_models.families.contract import BoundFamily
-from bayes_models.families.draws import draw_labels
+from bayes_models.families.draws import affordable_draws, draw_labels
 from bayes_models.families.joint import JointFamily
 from bayes_models.imputation import Imputations
 from bayes_models.likelihood import MAX_CELLS
@@ -18,7 +18,6 @@ from bayes_models.markov.clock import read_times
 from bayes_models.markov.posterior import Fit, Passes, read_fit
 from bayes_models.markov.series import Series
 from bayes_models.markov.timeline import key_column, read_timeline, require_forward
-from bayes_models.mixtures.prediction import affordable_draws
 from inference.arrays import Floats
 
 MAX_PREDICTED_ROWS = 1_000_000

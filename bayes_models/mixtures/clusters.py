@@ -14,6 +14,7 @@ from scipy.optimize import linear_sum_assignment
 from bayes_models import tables
 from bayes_models.families.draws import (
     ComponentDraws,
+    affordable_draws,
     draw_labels,
     mean_probabilities,
     row_blocks,
@@ -24,7 +25,6 @@ from bayes_models.mixtures.data import Rows
 from bayes_models.mixtures.notes import note_heaps, note_strays
 from bayes_models.mixtures.posterior import packed, parameter_draws
 from bayes_models.mixtures.prediction import (
-    affordable_draws,
     gathering,
     lasting_names,
     likeliest,

@@ -13,10 +13,10 @@ import xarray as xr
 from pytensor.compile.mode import Mode
 
 from bayes_models.families.allocation import UNKNOWN
-from bayes_models.families.draws import draw_labels, mean_probabilities
+from bayes_models.families.draws import draw_labels, flat_draws, mean_probabilities
 from bayes_models.mixtures.data import Mixing, MixtureData
 from bayes_models.mixtures.declaration import COMPONENT, by_component
-from bayes_models.mixtures.posterior import SIZE, flat_draws, packed
+from bayes_models.mixtures.posterior import SIZE, packed
 from inference.arrays import Floats, Ints
 from inference.sampling.contract import Draws
 

@@ -3,12 +3,11 @@
 import numpy as np
 import xarray as xr
 
-from bayes_models.families.draws import ComponentDraws
+from bayes_models.families.draws import ComponentDraws, flat_draws
 from bayes_models.families.relabel import relabelling
 from bayes_models.mixtures.data import Mixing, Rows
 from bayes_models.mixtures.declaration import COMPONENT
 from inference.arrays import Floats, Ints
-from inference.decisions.draws import evenly_spaced
 
 #: Only the fast sampler records this, and its draws are relabelled already.
 SIZE = "component_size"
@@ -26,18 +25,6 @@ def relabelled_order(rows: Rows, draws: ComponentDraws, sizes: Floats | None) ->
     within = relabelling(rows.joint, leading, total, rows.known, rows.counts)
     first[:] = np.take_along_axis(first, within, axis=1)
     return order
-
-
-def flat_draws(
-    posterior: xr.Dataset, names: list[str], most: int | None = None
-) -> dict[str, Floats]:
-    """Chains end to end, thinned to `most` draws in all."""
-    chains, length = posterior.sizes["chain"], posterior.sizes["draw"]
-    arrays = {name: posterior[name].transpose("chain", "draw", ...).to_numpy() for name in names}
-    if most is None or most >= chains * length:
-        return {name: array.reshape(-1, *array.shape[2:]) for name, array in arrays.items()}
-    kept = np.divmod(evenly_spaced(chains * length, most), length)
-    return {name: array[kept] for name, array in arrays.items()}
 
 
 def parameter_draws(

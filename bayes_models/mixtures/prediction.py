@@ -9,6 +9,7 @@ import xarray as xr
 from bayes_models.families.allocation import UNKNOWN
 from bayes_models.families.draws import (
     ComponentDraws,
+    affordable_draws,
     draw_labels,
     mean_probabilities,
     row_blocks,
@@ -23,15 +24,6 @@ from inference.arrays import Floats
 
 #: The name under which passing components are added up, where their number is learned.
 OTHER = "other"
-
-
-def affordable_draws(rows: int, joint: JointFamily | None = None) -> int:
-    """How many draws a summary of this many rows averages over. More rows need fewer.
-
-    So do the families of `joint`, if they simulate their densities.
-    """
-    cost = 1 + (joint.simulation_seconds / 25e-9 if joint else 0)
-    return int(np.clip(2e7 / (rows * cost), 100, 2000))
 
 
 def lasting_names(

@@ -71,7 +71,7 @@ def test_every_format_gives_the_card_of_the_python_call(run):
         status, said = run("--csv", "card.csv", file=file)
         assert status == 0, said
         assert "Warning" not in said
-        assert "Flagged: 030007." in run.printed
+        assert "Flagged: provider 030007." in run.printed
         assert Path("card.csv").read_bytes() == Path("python.csv").read_bytes()
     assert "030007" in Path("card.html").read_text(encoding="utf-8")
 

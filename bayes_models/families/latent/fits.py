@@ -9,6 +9,7 @@ import pymc as pm
 import xarray as xr
 
 from bayes_models.families.contract import BoundFamily, Variables
+from bayes_models.families.draws import flat_draws
 from bayes_models.families.joint import JointFamily, own
 from bayes_models.markov.decoding import decode
 from bayes_models.markov.draws import SHARE
@@ -16,7 +17,7 @@ from bayes_models.markov.posterior import read_fit
 from bayes_models.markov.powers import stationary
 from bayes_models.markov.specification import HiddenMarkovSpecification, draws_of
 from bayes_models.mixtures.clusters import clusters
-from bayes_models.mixtures.posterior import flat_draws, parameter_draws
+from bayes_models.mixtures.posterior import parameter_draws
 from bayes_models.mixtures.prediction import lasting_names
 from bayes_models.mixtures.specification import MixtureSpecification
 from inference.arrays import Floats, Ints

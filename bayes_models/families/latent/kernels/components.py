@@ -6,6 +6,7 @@ import numpy as np
 
 from bayes_models.families.elliptical.kernels import wishart
 from bayes_models.families.elliptical.kernels.core import DRAW
+from bayes_models.families.elliptical.kernels.linear import dot
 from bayes_models.families.latent.kernels.state import (
     EXTRA_DOF,
     LATENT_RATE,
@@ -17,7 +18,6 @@ from bayes_models.families.latent.kernels.state import (
     assign,
     column_dof,
     column_rate,
-    dot,
     rescale,
     set_all,
 )

@@ -11,6 +11,7 @@ import math
 import numpy as np
 
 from bayes_models.families.contract import BLOCK, Members
+from bayes_models.families.elliptical.kernels.linear import dot
 from bayes_models.families.latent.kernels import newton
 from bayes_models.families.latent.kernels.conditional import combine, differentiate, find_factors
 from bayes_models.families.latent.kernels.intervals import (
@@ -33,7 +34,6 @@ from bayes_models.families.latent.kernels.state import (
     assign,
     column_dof,
     column_rate,
-    dot,
     rescale,
     set_all,
 )

@@ -88,14 +88,6 @@ def column_rate(state: LatentState, column: int) -> float:
 
 
 @subroutine(hot=True)
-def dot(left: Floats, right: Floats) -> float:
-    total = 0.0
-    for i in range(len(left)):
-        total += left[i] * right[i]
-    return total
-
-
-@subroutine(hot=True)
 def add_up(values: Floats) -> float:
     total = 0.0
     for i in range(len(values)):

@@ -13,6 +13,7 @@ import math
 
 import numpy as np
 
+from bayes_models.families.elliptical.kernels.linear import dot
 from bayes_models.families.latent.kernels.components import lower_root
 from bayes_models.families.latent.kernels.state import (
     EXTRA_DOF,
@@ -21,7 +22,6 @@ from bayes_models.families.latent.kernels.state import (
     add_to,
     assign,
     column_rate,
-    dot,
     rescale,
     set_all,
 )

@@ -11,6 +11,7 @@ import math
 import numpy as np
 
 from bayes_models.families.contract import BLOCK, Members
+from bayes_models.families.elliptical.kernels.linear import dot
 from bayes_models.families.latent.kernels import newton
 from bayes_models.families.latent.kernels.components import column_mass
 from bayes_models.families.latent.kernels.conditional import differentiate, measure_block
@@ -27,7 +28,6 @@ from bayes_models.families.latent.kernels.state import (
     assign,
     column_dof,
     column_rate,
-    dot,
     set_all,
 )
 from bayes_models.numerics.positive import accepts

@@ -49,8 +49,10 @@ class ProviderSampler(FastSampler[Chain]):
         groups = find_rare_groups(data, priors.coef_factor, rows)
         clustered = priors.concentration is not None
         sweeps = 16 if clustered else 8
-        # A covariate of providers can move only as far as the present partition allows.
-        tied_to_partition = clustered and mode.greatest_share_between_providers() > 0.5
+        # A covariate of providers can move only as far as the present partition allows, so
+        # coefficients then get about as much time as labels.
+        tied_to_partition = clustered and mode.greatest_share_between_providers() > 0.9
+        interval = min(sweeps, 1 + len(mode.coef) // 3) if tied_to_partition else sweeps
         self.problem = Problem(
             outcome=rows.outcome,
             offset=rows.offset,
@@ -62,7 +64,7 @@ class ProviderSampler(FastSampler[Chain]):
             rare_groups=groups,
             clustered=clustered,
             sweeps=sweeps,
-            sweeps_per_coefficient_move=1 if tied_to_partition else sweeps,
+            sweeps_per_coefficient_move=interval,
             intercept_mean=sign * priors.intercept.mu,
             intercept_sd=priors.intercept.sigma,
             base_sd=priors.base_sd.density,

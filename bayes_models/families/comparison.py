@@ -24,6 +24,8 @@ def hash_rows(table: pd.DataFrame, joint: JointFamily, observed: Bools) -> Hashe
 
 class ComponentLikelihood(Likelihood):
     def __init__(self, joint: JointFamily, components: int) -> None:
+        if any(part.density_error for part in joint.parts):
+            raise ValueError("A simulated likelihood cannot be maximised reliably.")
         self.cells = joint.values.size * components
         self.spike = 2 + len(joint.columns) / 2  # volumes vary more in more dimensions
         self._least_variances = [

@@ -71,9 +71,8 @@ class SeriesUnits(Units):
 class SeriesLikelihood(ComponentLikelihood):
     def __init__(self, series: Series, states: int) -> None:
         self._series, self._states, joint = series, states, series.rows.joint
-        smooth = replace(series, rows=series.rows._replace(joint=joint.rough()))
-        self._forward = Passes(smooth, states, odds=False)
-        self._by_row = Passes(smooth, states, odds=True)
+        self._forward = Passes(series, states, odds=False)
+        self._by_row = Passes(series, states, odds=True)
         self._seen = ~np.isnan(joint.values).all(axis=1)
         free, terms = series.rows.start == "free", len(series.predictors.terms)
         own = ["transition", *["initial"] * free, *["transition_standard"] * bool(terms)]

@@ -70,7 +70,6 @@ class MixtureLikelihood(ComponentLikelihood):
             raise ValueError("They need a fixed number of components.")
         components = mixing.bound
         self._rows = rows = rows.take(_informative(rows)).pooled()
-        self._smooth = rows.joint.rough()
         self.needs = ["weight", *rows.joint.parameters]
         self.parameters = components - 1 + rows.joint.n_parameters(components)
         self.observations = float(rows.counts.sum())
@@ -78,13 +77,13 @@ class MixtureLikelihood(ComponentLikelihood):
 
     def totals(self, values: Values) -> Floats:
         rows, logs = self._rows, np.zeros(len(values["weight"]))
-        for block in weigh(self._smooth, packed(rows, dict(values)), rows.known):
+        for block in weigh(rows.joint, packed(rows, dict(values)), rows.known):
             logs[block.draws] += block.log_density @ rows.counts[block.rows]
         return logs
 
     def peaks(self, values: Values) -> Floats:
-        rows, peaks = self._rows, np.full(len(self._smooth), -np.inf)
-        for block in weigh(self._smooth, packed(rows, dict(values)), rows.known):
+        rows, peaks = self._rows, np.full(len(self._rows.joint), -np.inf)
+        for block in weigh(rows.joint, packed(rows, dict(values)), rows.known):
             peaks[block.rows] = np.fmax(peaks[block.rows], np.fmax.reduce(block.log_density))
         return peaks
 

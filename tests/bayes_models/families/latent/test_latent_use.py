@@ -7,6 +7,7 @@ import pytest
 
 import bayes_models as bm
 import inference
+from inference.sampling.contract import find_specification
 from tests.bayes_models.families.latent.cases import family_of, table
 from tests.family_proofs import UNCOMPILED
 
@@ -50,6 +51,8 @@ def test_every_summary_works(survey, declare):
     logs = bm.log_likelihood(model, post)["log_likelihood"]["observation"]
     assert np.isfinite(logs).all()
     assert logs.attrs["simulation_error"] == 0.008
+    with pytest.raises(ValueError, match="simulated"):
+        find_specification(model).likelihood()
     found = bm.latent_structure(model, post)
     assert "polychoric" in repr(found)
     assert "<b>" not in found._repr_html_()

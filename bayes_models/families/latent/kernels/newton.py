@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from bayes_models.families.latent.kernels.state import dot
+from bayes_models.families.elliptical.kernels.linear import dot
 from bayes_models.numerics.cholesky import solve_lower, solve_upper
 from inference.arrays import Floats
 from inference.subroutines import subroutine

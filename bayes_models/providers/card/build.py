@@ -14,6 +14,7 @@ from bayes_models.providers.card.population import Population
 from bayes_models.providers.card.rates import provider_rates
 from bayes_models.providers.card.result import ReportCard
 from bayes_models.providers.specification import ProviderSpecification
+from inference.arguments import require_probability
 from inference.decisions.losses import Linex, Loss
 from inference.decisions.partitions import summary_partition
 from inference.decisions.ranks import rank_intervals
@@ -36,6 +37,7 @@ def report_card(
     margin: float = 0.0,
     target_rate: float | None = None,
     threshold: float | None = None,
+    prob: float = 0.95,
 ) -> ReportCard:
     """Decide which providers perform worse than a benchmark, and set out the evidence.
 
@@ -60,6 +62,8 @@ def report_card(
         of the outcome, as it is coded.
     threshold
         Compare ``provider_effect`` with this value on the link scale.
+    prob
+        The probability of the intervals of rates, ranks and coefficients. It changes no flag.
 
     Examples
     --------
@@ -72,13 +76,14 @@ def report_card(
     """
     if outcome not in ("adverse", "favourable"):
         raise ValueError(f"`outcome` must be 'adverse' or 'favourable', not {outcome!r}.")
+    require_probability("prob", prob)
     specification = checked_specification(model, post, ProviderSpecification)
     if isinstance(loss, Linex):
         specification.require_finite_linex(loss.a)
     fit = Fit.read(specification.data, post["posterior"].to_dataset(), outcome)
     with threadpool_limits(1, "blas"):  # on products this small, more threads only wait
         population = Population(fit)
-        rates = provider_rates(fit, population)
+        rates = provider_rates(fit, population, prob)
     benchmark = choose_benchmark(fit, population, margin, target_rate, threshold)
 
     default_rule = loss is None and cost_ratio is None
@@ -98,7 +103,7 @@ def report_card(
         [
             rates,
             decision.table[chances],
-            rank_intervals(fit.effects, ascending=outcome == "adverse"),
+            rank_intervals(fit.effects, prob=prob, ascending=outcome == "adverse"),
             _clusters(fit),
             decision.table[verdicts],
             decision.table.drop(columns=chances + verdicts),
@@ -114,6 +119,7 @@ def report_card(
         population=population,
         benchmark=benchmark,
         default_rule=default_rule,
+        prob=prob,
         specification=specification,
         edit=find_edit(model, specification),
     )

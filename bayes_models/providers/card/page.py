@@ -41,6 +41,7 @@ def card_page(card: "ReportCard", title: str | None) -> str:
         data=fit.data,
         wording=wording,
         measure=wording.measure(fit),
+        interval=f"{100 * card.prob:g}%",
         tiles=_tiles(card),
         columns=_columns(card, table),
         tones=[_TONES.get(decision, "") for decision in table["decision"]],
@@ -150,7 +151,7 @@ def _sensitivity_rows(sensitivity: Sensitivity) -> dict[str, list[tuple[str, lis
 
 def _coefficients(card: "ReportCard") -> list[tuple[str, str, str]]:
     coef = card.fit.coef
-    lower, upper = np.quantile(coef, [0.025, 0.975], axis=0)
+    lower, upper = np.quantile(coef, [(1 - card.prob) / 2, (1 + card.prob) / 2], axis=0)
     return [
         (term, f"{mean:.3g}", f"{low:.3g} to {high:.3g}")
         for term, mean, low, high in zip(

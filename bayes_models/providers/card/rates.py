@@ -14,7 +14,7 @@ FEW_CASES = 25
 _LARGEST_LOGIT = 300.0  # two such odds still multiply without overflow
 
 
-def provider_rates(fit: Fit, population: Population) -> pd.DataFrame:
+def provider_rates(fit: Fit, population: Population, prob: float) -> pd.DataFrame:
     """The columns of the card that describe outcomes, by provider."""
     data = fit.data
     size, observed = data.by_provider(data.size), data.by_provider(data.outcome)
@@ -31,8 +31,8 @@ def provider_rates(fit: Fit, population: Population) -> pd.DataFrame:
             indirect = _indirect_rate(fit, predicted, expected, size[block, None], standard)
         parts.append(
             {"expected": expected.mean(axis=1)}
-            | _summary("direct_rate", population.rate(effect))
-            | _summary("indirect_rate", indirect)
+            | _summary("direct_rate", population.rate(effect), prob)
+            | _summary("indirect_rate", indirect, prob)
         )
     table = pd.concat(map(pd.DataFrame, parts)).set_axis(fit.providers)
     expected_total = table.pop("expected")
@@ -123,9 +123,9 @@ def _indirect_rate(
     return 1 - rate if fit.counts_good_events else rate
 
 
-def _summary(name: str, draws: Floats) -> dict[str, Floats]:
+def _summary(name: str, draws: Floats, prob: float) -> dict[str, Floats]:
     ordered = np.sort(draws, axis=1)
-    outside = int(0.025 * (draws.shape[1] - 1))
+    outside = int((1 - prob) / 2 * (draws.shape[1] - 1))
     return {
         name: draws.mean(axis=1),
         f"{name}_lower": ordered[:, outside].copy(),

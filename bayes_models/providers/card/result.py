@@ -69,6 +69,7 @@ class ReportCard:
     population: Population
     benchmark: Benchmark
     default_rule: bool
+    prob: float
     specification: ProviderSpecification
     edit: str | None
 
@@ -135,7 +136,7 @@ class ReportCard:
         )
 
     def plot_caterpillar(self, ax: "Axes | None" = None) -> "Axes":
-        """Plot each provider's directly standardised rate and its 95% interval, in order."""
+        """Plot each provider's directly standardised rate and its interval, in order."""
         return plots.caterpillar(self, ax)
 
     def plot_funnel(self, ax: "Axes | None" = None) -> "Axes":

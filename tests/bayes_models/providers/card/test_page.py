@@ -39,6 +39,23 @@ def awkward_card(fitted):
     return bm.report_card(*fit, outcome="adverse")
 
 
+def test_prob_sets_every_interval_and_no_flag(medpar_fit, tmp_path):
+    narrow, wide = (bm.report_card(*medpar_fit, outcome="adverse", prob=p) for p in (0.5, 0.99))
+    for name in ("direct_rate", "indirect_rate", "rank"):
+        narrower, wider = (
+            card.table[f"{name}_upper"] - card.table[f"{name}_lower"] for card in (narrow, wide)
+        )
+        assert (wider >= narrower).all()
+        assert (wider > narrower).any()
+    assert wide.table["decision"].equals(narrow.table["decision"])
+    page = page_of(wide, tmp_path)
+    assert set(re.findall(r"(\d+)% interval", page)) == {"99"}
+    lower, upper = medpar_fit[1]["posterior"]["coef"].sel(term="age80").quantile([0.005, 0.995])
+    assert f"{float(lower):.3g} to {float(upper):.3g}" in page
+    with pytest.raises(ValueError, match="`prob=` must lie between"):
+        bm.report_card(*medpar_fit, outcome="adverse", prob=99)
+
+
 def test_names_stay_text_in_the_page_and_its_plots(awkward_card, tmp_path):
     page = page_of(awkward_card, tmp_path)
     assert "<script>alert" not in page + awkward_card._repr_html_()

@@ -42,7 +42,9 @@ def by_definition(fit):
 def test_rates_follow_their_definitions(simulated, family):
     fit = simulated(family, 600)
     exact = by_definition(fit)
-    np.testing.assert_allclose(provider_rates(fit, Population(fit))[list(exact)], exact, rtol=5e-4)
+    np.testing.assert_allclose(
+        provider_rates(fit, Population(fit), 0.95)[list(exact)], exact, rtol=5e-4
+    )
 
 
 @pytest.mark.parametrize(("family", "base"), [("binomial", -1), ("binomial", -4.5), ("poisson", 0)])
@@ -50,7 +52,9 @@ def test_binned_rows_keep_rates_within_half_a_percent(simulated, family, base):
     fit = simulated(family, 12_000, coef_sd=0.05, base=base)
     assert len(case_mix(fit, fit.data.provider_index).size) < 2_000
     exact = by_definition(fit)
-    np.testing.assert_allclose(provider_rates(fit, Population(fit))[list(exact)], exact, rtol=5e-3)
+    np.testing.assert_allclose(
+        provider_rates(fit, Population(fit), 0.95)[list(exact)], exact, rtol=5e-3
+    )
 
 
 @pytest.mark.parametrize("family", ["binomial", "poisson", "gaussian"])

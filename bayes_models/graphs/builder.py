@@ -77,7 +77,7 @@ def graph_model(
             bidirected=bidirected,
             required=required,
             forbidden=forbidden,
-            edge_prob=inclusion,
+            inclusion=inclusion,
         )
     )
     only_arrows = order is not None and not (structure.pair_rule.any() or structure.factors)

@@ -47,7 +47,7 @@ def declare_directed(structure: Structure) -> Any:
     children, _ = structure.arrows
     if not structure.learns_arrows:
         return pt.ones(len(children), "int64")
-    rate = structure.edge_prob or pm.Beta("parent_rate", 1.0, 1.0, dims="variable")[children]
+    rate = structure.inclusion or pm.Beta("parent_rate", 1.0, 1.0, dims="variable")[children]
     given = structure.arrow_rule[structure.arrows] == GIVEN
     return Indicator("directed", pt.switch(given, 1.0, _precise(rate)), dims="arrow")
 
@@ -67,7 +67,7 @@ def _declare_bidirected(structure: Structure, directed: Any) -> Any:
     first, second = structure.pairs
     if not structure.learns_pairs:
         return pt.ones(len(first), "int64")
-    chance = structure.edge_prob
+    chance = structure.inclusion
     if chance is None:
         propensity = pm.Beta("propensity", 1.0, 1.0, dims="variable")
         chance = propensity[first] * propensity[second]

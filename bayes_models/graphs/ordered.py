@@ -91,7 +91,7 @@ class OrderedSpecification(GraphSpecification):
             sparse.csr_array(np.diag(to_user)),
             (),
         )
-        chance = self.structure.edge_prob
+        chance = self.structure.inclusion
         name = "beta-binomial" if chance is None and self.structure.learns_arrows else "bernoulli"
         prior = resolve_model_prior(regression, name, inclusion=chance)
         return LinearSpecification(regression, prior, self.criteria[child], basis)

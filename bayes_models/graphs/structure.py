@@ -31,7 +31,7 @@ class Structure:
         never join the same two variables.
     loads, markers
         Variables × factors: which measures which. Each factor's marker loads on it positively.
-    edge_prob
+    inclusion
         The prior probability of a learned edge, or None if it has a prior of its own.
     unidentified
         The bi-directed edges that were made absent because no data could identify them.
@@ -43,7 +43,7 @@ class Structure:
     factors: tuple[str, ...]
     loads: Bools
     markers: Ints
-    edge_prob: float | None
+    inclusion: float | None
     unidentified: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
@@ -99,7 +99,7 @@ class Structure:
     def settings(self) -> dict[str, Any]:
         names = self.names
         return {
-            "inclusion": self.edge_prob,
+            "inclusion": self.inclusion,
             "required": _labels(names, "<->", names, np.nonzero(np.triu(self.pair_rule == GIVEN))),
             "directed": _labels(names, "->", names, np.nonzero(self.arrow_rule.T == GIVEN)),
             "markers": [names[marker] for marker in self.markers],
@@ -107,7 +107,7 @@ class Structure:
 
     def prior_probabilities(self) -> tuple[Floats, Floats]:
         """Of bi-directed and of directed edges, laid out like the rules. They are exact."""
-        pair, arrow = (0.25, 0.5) if self.edge_prob is None else (self.edge_prob, self.edge_prob)
+        pair, arrow = (0.25, 0.5) if self.inclusion is None else (self.inclusion, self.inclusion)
         rival = (self.arrow_rule == LEARNED) | (self.arrow_rule.T == LEARNED)
         return (
             np.choose(self.pair_rule, [0.0, pair, 1.0]) * (1 - arrow * rival),
@@ -128,13 +128,13 @@ def read_structure(
     bidirected: bool,
     required: Pairs,
     forbidden: Pairs,
-    edge_prob: float | None,
+    inclusion: float | None,
 ) -> Structure:
     """Check the user's arguments; see ``bm.graph_model``."""
     if not isinstance(bidirected, bool | np.bool_):
         raise TypeError("`bidirected=` is True or False. Name bi-directed edges with `required=`.")
-    if edge_prob is not None:
-        require_probability("inclusion", edge_prob)
+    if inclusion is not None:
+        require_probability("inclusion", inclusion)
     given = _marked(data, "directed", directed).T
     joined, apart = _marked(data, "required", required), _marked(data, "forbidden", forbidden)
     joined, apart = joined | joined.T, apart | apart.T | np.eye(len(apart), dtype=bool)
@@ -148,7 +148,7 @@ def read_structure(
         np.select([joined, ~apart & bidirected], [GIVEN, LEARNED], ABSENT),
         np.select([given, candidates], [GIVEN, LEARNED], ABSENT),
         *_measurement(data, {} if latents is None else latents),
-        None if edge_prob is None else float(edge_prob),
+        None if inclusion is None else float(inclusion),
     )
 
 

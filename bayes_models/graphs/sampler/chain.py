@@ -44,7 +44,7 @@ class MixedSampler(FastSampler[Chain]):
             state.loading[indicators, f] = np.copysign(rng.uniform(0.3, 0.9, len(leading)), leading)
         state.factor[:] = np.eye(len(structure.factors))
         state.mean[:] = rng.normal(0, 0.1, count)
-        fixed = structure.edge_prob
+        fixed = structure.inclusion
         state.propensity[:] = rng.uniform(0.05, 0.5, count) if fixed is None else np.sqrt(fixed)
         state.parent_rate[:] = rng.uniform(0.05, 0.5, count) if fixed is None else fixed
         state.diagonal[:] = rng.uniform(1, 3)  # within the margin, whatever the correlations
@@ -129,7 +129,7 @@ class MixedSampler(FastSampler[Chain]):
         ]:
             if learns:
                 out[name] = (values != 0).astype(np.int8)
-                if structure.edge_prob is None:
+                if structure.inclusion is None:
                     out[rate] = getattr(drawn, rate).copy()
         return out | self._factors(drawn.loading, drawn.factor) if structure.factors else out
 

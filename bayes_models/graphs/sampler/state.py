@@ -114,7 +114,7 @@ def fixed_parts(data: GraphData, structure: Structure) -> dict[str, Any]:
         "pair_rule": structure.pair_rule.copy(),
         "arrow_rule": structure.arrow_rule.copy(),
         "loads": structure.loads.copy(),
-        "learns_rates": structure.edge_prob is None,
+        "learns_rates": structure.inclusion is None,
         "rows": float(len(filled)),
         "nearly_singular": bool(least < _NEARLY_SINGULAR * len(complete)),
         "known_sums": filled.sum(axis=0),

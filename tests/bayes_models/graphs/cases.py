@@ -44,8 +44,8 @@ def prior_parameters(model, count, rng):
     structure = find_specification(model).structure
     p, k = structure.loads.shape
     eta, rate = rng.random((2, count, p))
-    if structure.edge_prob:
-        eta[:], rate[:] = np.sqrt(structure.edge_prob), structure.edge_prob
+    if structure.inclusion:
+        eta[:], rate[:] = np.sqrt(structure.inclusion), structure.inclusion
     chosen = (structure.arrow_rule == LEARNED) & (rng.random((count, p, p)) < rate[:, :, None])
     coef = (chosen | (structure.arrow_rule == GIVEN)) * rng.normal(size=chosen.shape)
     joined = (rng.random(chosen.shape) < eta[:, :, None] * eta[:, None, :]) & ~chosen

@@ -115,7 +115,7 @@ def test_declared_likelihood_is_that_of_the_observed_cells():
     np.testing.assert_allclose(found[0], expected, rtol=1e-7)
 
 
-def eight_graphs(table, edge_prob, rng):
+def eight_graphs(table, inclusion, rng):
     """By one scrambled Sobol rule: their probabilities, and the means of each sd, r² and margin.
 
     The means of the variables are integrated exactly.
@@ -128,7 +128,7 @@ def eight_graphs(table, edge_prob, rng):
     weight = (stats.gamma.pdf(sd, 2, scale=0.5) / near.pdf(sd)).prod(axis=1)
     # Two-point Gauss–Legendre rules are exact for the polynomial in η.
     eta = np.array(list(itertools.product(0.5 + np.array([-1, 1]) / 12**0.5, repeat=3)))
-    chance = eta[:, first] * eta[:, second] if edge_prob is None else np.full((1, 3), edge_prob)
+    chance = eta[:, first] * eta[:, second] if inclusion is None else np.full((1, 3), inclusion)
     masses, moments = [], 0.0
     for graph in itertools.product([0, 1], repeat=3):
         scores = np.zeros((len(points), 3, 3))
@@ -145,12 +145,12 @@ def eight_graphs(table, edge_prob, rng):
     return np.append(masses, moments) / sum(masses)
 
 
-@pytest.mark.parametrize("edge_prob", [None, 0.6])
-def test_three_variables_against_all_eight_graphs(edge_prob):
+@pytest.mark.parametrize("inclusion", [None, 0.6])
+def test_three_variables_against_all_eight_graphs(inclusion):
     """The graphs' probabilities alone hardly feel a fault in the moves of V's values."""
     table, rng = cases.chain_table(10)[["a", "b", "c"]], np.random.default_rng(0)
-    rules = np.array([eight_graphs(table, edge_prob, rng) for _ in range(8)])
-    sampler = find_specification(bm.graph_model(table, inclusion=edge_prob)).sampler()
+    rules = np.array([eight_graphs(table, inclusion, rng) for _ in range(8)])
+    sampler = find_specification(bm.graph_model(table, inclusion=inclusion)).sampler()
     chain = sampler.start(rng, 0, 100)
     chain.state = chain.state._replace(nearly_singular=True)  # so that every move is made
     sampler.tune(chain, rng, 100)

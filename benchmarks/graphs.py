@@ -9,7 +9,6 @@ import warnings
 
 import numpy as np
 import pandas as pd
-import pymc as pm
 
 import bayes_models as bm
 import inference
@@ -49,20 +48,11 @@ def beside_pymc():
 
 def compare(model):
     post, seconds = harness.cpu_seconds(lambda: sample(model))
-    diagnosis, clock, started = inference.diagnose(model, post), [], time.process_time()
-    peer = pm.sample(
-        PEER_DRAWS,
-        tune=PEER_DRAWS,
-        chains=1,
-        model=model,
-        random_seed=1,
-        quiet=True,
-        compute_convergence_checks=False,
-        callback=lambda **_: clock.append(time.process_time()),
-    )
+    diagnosis = inference.diagnose(model, post)
+    peer, spent = harness.pymc_chain(model, PEER_DRAWS, PEER_DRAWS)
     divergences, peer = int(peer["sample_stats"]["diverging"].sum()), peer["posterior"]
     names = [name for name in ("mean", "error_sd", "loading", "factor_correlation") if name in peer]
-    theirs = harness.least_ess(peer[name] for name in names) / (clock[-1] - clock[PEER_DRAWS - 1])
+    theirs = harness.least_ess(peer[name] for name in names) / spent["draws"]
     ours = float(diagnosis.table["ess_bulk"].min()) / seconds
     return {
         "CPU s": seconds,
@@ -70,7 +60,7 @@ def compare(model):
         "least ESS / s": ours,
         "pm.sample ESS / s": theirs,
         "its divergences": divergences,
-        "its compiling, s": clock[0] - started,
+        "its compiling, s": spent["set-up"],
         "ratio": ours / theirs,
     }
 

@@ -33,6 +33,25 @@ def least_ess(arrays: Iterable[Any]) -> float:
     )
 
 
+def pymc_chain(model: Any, draws: int, tune: int) -> tuple[Any, dict[str, float]]:
+    """One chain of `pm.sample`, and its CPU seconds of "set-up", "warm-up" and "draws"."""
+    import pymc as pm
+
+    clock = [time.process_time()]
+    post = pm.sample(
+        draws,
+        tune=tune,
+        chains=1,
+        model=model,
+        random_seed=1,
+        quiet=True,
+        compute_convergence_checks=False,
+        callback=lambda **_: clock.append(time.process_time()),
+    )
+    seconds = np.diff([clock[0], clock[1], clock[tune], clock[-1]]).tolist()
+    return post, dict(zip(["set-up", "warm-up", "draws"], seconds, strict=True))
+
+
 def peak_megabytes() -> float:
     """This process's greatest resident memory so far."""
     unit = 1 if sys.platform == "darwin" else 1024

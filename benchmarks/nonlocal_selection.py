@@ -6,7 +6,6 @@ import time
 
 import numpy as np
 import pandas as pd
-import pymc as pm
 
 import bayes_models as bm
 import inference
@@ -39,23 +38,6 @@ def our_run(model, draws=None):
     )
 
 
-def peer_run(model):
-    """The draws, the CPU seconds of warm-up and sampling, and the CPU seconds before them."""
-    clock = [time.process_time()]
-    post = pm.sample(
-        PEER_DRAWS,
-        tune=PEER_TUNE,
-        chains=1,
-        cores=1,
-        model=model,
-        random_seed=1,
-        progressbar=False,
-        compute_convergence_checks=False,
-        callback=lambda **_: clock.append(time.process_time()),
-    )
-    return post, clock[-1] - clock[1], clock[1] - clock[0]
-
-
 def first_answer():
     """What a user's script does, from its first import. Returns the process's CPU seconds."""
     model = probit_model()
@@ -69,10 +51,10 @@ def beside_pymc():
     post, seconds = our_run(model, 2000)
     judged = find_specification(model).monitored(post["posterior"].to_dataset())
     ours = harness.least_ess(judged.values()) / seconds
-    peer_post, sampling, set_up = peer_run(model)
+    peer_post, spent = harness.pymc_chain(model, PEER_DRAWS, PEER_TUNE)
     same = peer_post["posterior"].to_dataset()[list(judged)]
     same = same.sel(term=judged["term"], column=judged["column"])
-    peer = harness.least_ess(same.values()) / sampling
+    peer = harness.least_ess(same.values()) / (spent["warm-up"] + spent["draws"])
     harness.print_table(
         "Probit, n = 280, p = 135: least bulk ESS per CPU second",
         [{"bayes-models": ours, "pm.sample": peer, "Ratio": ours / peer}],
@@ -82,7 +64,7 @@ def beside_pymc():
         cold, warm = (
             harness.in_new_process(first_answer, NUMBA_CACHE_DIR=cache)[0] for _ in range(2)
         )
-    answer = set_up + MIN_ESS / peer
+    answer = spent["set-up"] + MIN_ESS / peer
     harness.print_table(
         "CPU seconds from process start to the best model (pm.sample: its call, scaled to ESS 400)",
         [

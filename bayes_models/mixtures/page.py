@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_models.mixtures import plots
+from bayes_models.priors import Fixed
 from bayes_models.reporting.profiles import (
     MOST_COLUMNS,
     MOST_GROUPS,
@@ -209,5 +210,7 @@ def _facts(found: "Clusters") -> dict[str, str]:
     facts |= family_facts(data.rows.joint)
     if data.choice:
         facts["Distributions"] = "Chosen automatically, from the types of the columns"
-    prior = f"Concentration of the weights: {mixing.concentration!r}"
-    return facts | {"Prior": prior, "Simulation": found._run.description}
+    alpha = mixing.concentration
+    prior = f"fixed at {alpha.value:g}" if isinstance(alpha, Fixed) else repr(alpha)
+    facts["Prior"] = f"Total concentration of the weights: {prior}"
+    return facts | {"Simulation": found._run.description}

@@ -48,6 +48,7 @@ def comparison_page(result: "Comparison", title: str | None) -> str:
     verdicts = _verdicts(result).head(_MOST_ROWS)
     tones = {"best": "good", "too close to call": "good", "not converged": "bad"}
     observed = result.scores[result.best].observed
+    rivals = _standing(table, result.by).rivals
     return render(
         "inference.comparison",
         "comparison.html",
@@ -56,7 +57,7 @@ def comparison_page(result: "Comparison", title: str | None) -> str:
         tiles={
             "models": f"{len(table):,}",
             f"{observed.unit}s": f"{observed.counts.sum():,.0f}",
-            "too close to the best to call": f"{len(_standing(table, result.by).rivals):,}",
+            f"too close to the best to call, by {_CRITERIA[result.by][0]}": f"{len(rivals):,}",
         },
         figures=[(*_CRITERIA[by], embedded_figure(partial(result.plot, by))) for by in criteria],
         columns=_columns(result, shown, verdicts),

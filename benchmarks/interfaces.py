@@ -46,7 +46,7 @@ class Steps(dict):
         self("save", post.to_netcdf, "post.nc")
         self("reopen", xr.load_datatree, "post.nc")
         # Verdicts are remembered, and someone who reopens a file starts without them.
-        importlib.import_module("inference.diagnostics.mixing").mixing.cache_clear()
+        importlib.import_module("inference.diagnostics.mixing").of_quantity.cache_clear()
         self("diagnose", inference.diagnose, model, post)
         return model, post
 

@@ -20,7 +20,7 @@ MAX_R_HAT = 1.01
 MIN_ESS = 400
 #: Above this R-hat the chains do not merely need longer: they describe different regions.
 SEPARATE_R_HAT = 1.2
-_BLOCK = 64
+_BLOCK = 16
 
 
 class ConvergenceWarning(UserWarning):
@@ -105,8 +105,20 @@ def diagnose(model: "pm.Model", post: xr.DataTree) -> Diagnosis:
     >>> inference.diagnose(model, inference.sample(model, random_seed=1)).converged
     True
     """
+    from inference.sampling.provenance import check_origin, check_variables
+
+    specification = find_specification(model)
+    if specification is None:  # its data may rightly have been replaced since, for prediction
+        check_variables(model, post)
+    else:
+        check_origin(model, post, specification, specification.reference)
+    return judge(model, post)
+
+
+def judge(model: "pm.Model", post: xr.DataTree) -> Diagnosis:
+    """As `diagnose`, for draws that are known to be of this model."""
     quantities = _monitored(model, post)
-    table = pd.concat([_summarise(values) for values in quantities.values()])
+    table = _summarise(quantities)
     problems = _mixing_problems(table, quantities)
     if "sample_stats" in post.children and "diverging" in post["sample_stats"]:
         divergences = int(post["sample_stats"]["diverging"].sum())
@@ -129,17 +141,12 @@ def has_converged(quantities: xr.Dataset) -> bool:
 
 
 def _monitored(model: "pm.Model", post: xr.DataTree) -> xr.Dataset:
-    from inference.sampling.provenance import check_origin, check_variables
-
-    specification = find_specification(model)
+    specification, posterior = find_specification(model), post["posterior"].to_dataset()
     free = [variable.name for variable in model.free_RVs]
-    if specification is None:  # its data may rightly have been replaced since, for prediction
-        check_variables(model, post)
-        return post["posterior"].to_dataset()[free]
-    reference = specification.declare()
-    check_origin(model, post, specification, reference)
-    posterior = post["posterior"].to_dataset()
-    added = {name: posterior[name] for name in free if name not in reference.named_vars}
+    if specification is None:
+        return posterior[free]
+    declared = specification.reference.named_vars
+    added = {name: posterior[name] for name in free if name not in declared}
     return specification.monitored(posterior).assign(added)
 
 
@@ -164,16 +171,18 @@ def _labels(values: xr.DataArray) -> list[str]:
     return [f"{values.name}[{', '.join(map(str, cell))}]" for cell in cells]
 
 
-def _summarise(values: xr.DataArray) -> pd.DataFrame:
+def _summarise(quantities: xr.Dataset) -> pd.DataFrame:
     from inference.diagnostics.mixing import mixing  # ArviZ is slow to import
 
     parts = [
         np.column_stack([block.mean(axis=(1, 2)), block.std(axis=(1, 2)), *mixing(block)])
+        for values in quantities.values()
         for block in _blocks(values)
     ]
+    labels = [label for values in quantities.values() for label in _labels(values)]
     table = pd.DataFrame(
         np.vstack([np.empty((0, 4)), *parts]),
-        index=pd.Index(_labels(values), name="quantity"),
+        index=pd.Index(labels, name="quantity"),
         columns=["mean", "sd", "r_hat", "ess_bulk"],
     )
     return table.assign(converged=_passes(table["r_hat"], table["ess_bulk"]))

@@ -1,10 +1,12 @@
-"""Rank-normalised R-hat and bulk effective sample size of many quantities at once.
+"""Rank-normalised R-hat and bulk effective sample size of many quantities.
 
-The figures are ArviZ's. Ranks are taken here, in blocks and once for both statistics, because
-ranking one quantity at a time would take longer than sampling a model with thousands of them.
+The figures are ArviZ's. Ranks are taken here, from one sort for both statistics, because ArviZ's
+three would take longer than sampling a model with thousands of quantities.
 """
 
 import hashlib
+import threading
+from functools import lru_cache
 
 import numpy as np
 from arviz_stats.base import array_stats
@@ -16,47 +18,53 @@ from inference.arrays import Floats
 MIN_DRAWS = 8
 
 
-def _fingerprint(draws: Floats) -> tuple[tuple[int, ...], bytes]:
-    return draws.shape, hashlib.sha1(draws, usedforsecurity=False).digest()
-
-
-# The same draws are judged by the stopping rule, by `diagnose` and by each report.
-@cached(LRUCache(maxsize=4096), key=_fingerprint)
 def mixing(draws: Floats) -> tuple[Floats, Floats]:
     """R-hat and bulk ESS of each quantity in a contiguous (quantity, chain, draw) array.
 
     A quantity with one value in all draws has R-hat 1. Both are NaN if any draw is not finite.
     """
-    quantities, _, length = draws.shape
-    r_hat, ess = np.full(quantities, np.nan), np.full(quantities, np.nan)
-    if length < MIN_DRAWS:
-        return r_hat, ess
-    finite = np.isfinite(draws).all(axis=(1, 2))
-    constant = finite & (draws == draws[:, :1, :1]).all(axis=(1, 2))
-    r_hat[constant], ess[constant] = 1.0, draws[0].size
-    varying = finite & ~constant
-    if varying.any():
-        half = length // 2
-        split = np.concatenate([draws[varying, :, :half], draws[varying, :, -half:]], axis=1)
-        bulk = _normal_scores(split)
-        tails = _normal_scores(np.abs(split - np.median(split, axis=(1, 2), keepdims=True)))
-        with np.errstate(divide="ignore", invalid="ignore"):  # chains that never move
-            r_hat[varying] = np.fmax(
-                *(array_stats.rhat(z, method="identity") for z in (bulk, tails))
-            )
-            ess[varying] = array_stats.ess(bulk, method="identity")
-    return r_hat, ess
+    figures = np.full((len(draws), 2), np.nan)
+    if draws.shape[2] >= MIN_DRAWS:
+        least, most = draws.min(axis=(1, 2)), draws.max(axis=(1, 2))
+        finite = np.isfinite(least) & np.isfinite(most)
+        figures[finite] = 1.0, draws[0].size
+        for quantity in np.flatnonzero(finite & (least < most)):
+            figures[quantity] = of_quantity(draws[quantity])
+    return figures[:, 0], figures[:, 1]
 
 
-def _normal_scores(draws: Floats) -> Floats:
-    """Replace each quantity's draws with the normal quantiles of their average ranks."""
-    flat = draws.reshape(len(draws), -1)
-    size = flat.shape[1]
-    score_of_twice_rank = ndtri((np.arange(2, 2 * size + 1) / 2 - 0.375) / (size + 0.25))
-    scores = np.empty_like(flat)
-    for values, out in zip(flat, scores, strict=True):
-        order = np.argsort(values)
-        ascending = values[order]
-        edges = np.flatnonzero(np.concatenate([[True], ascending[1:] != ascending[:-1], [True]]))
-        out[order] = np.repeat(score_of_twice_rank[edges[:-1] + edges[1:] - 1], np.diff(edges))
-    return scores.reshape(draws.shape)
+def _fingerprint(draws: Floats) -> tuple[int, bytes]:
+    return len(draws), hashlib.sha1(draws, usedforsecurity=False).digest()
+
+
+# The same draws are judged by the stopping rule, by `diagnose` and by each report, and a symmetric
+# matrix holds them twice.
+@cached(LRUCache(maxsize=50_000), key=_fingerprint, lock=threading.Lock())
+def of_quantity(draws: Floats) -> tuple[float, float]:
+    half = draws.shape[1] // 2
+    split = np.concatenate([draws[:, :half], draws[:, -half:]]).ravel()
+    order = np.argsort(split)
+    ascending, middle = split[order], len(split) // 2
+    distances = np.abs(ascending - (ascending[middle - 1] + ascending[middle]) / 2)
+    outwards = np.argsort(distances, kind="stable")  # which merges the two sorted runs
+    scores = np.empty((2, len(split)))
+    scores[0][order] = _normal_scores(ascending)
+    scores[1][order[outwards]] = _normal_scores(distances[outwards])
+    bulk_and_tails = scores.reshape(2, -1, half)
+    with np.errstate(divide="ignore", invalid="ignore"):  # chains that never move
+        r_hat = np.fmax(*array_stats.rhat(bulk_and_tails, method="identity"))
+        return float(r_hat), float(array_stats.ess(bulk_and_tails[0], method="identity"))
+
+
+def _normal_scores(ascending: Floats) -> Floats:
+    """The normal quantiles of the average ranks of sorted values."""
+    edges = np.flatnonzero(np.concatenate([[True], ascending[1:] != ascending[:-1], [True]]))
+    scores = _score_of_twice_rank(len(ascending))
+    if len(edges) > len(ascending):  # no ties
+        return scores[::2]
+    return np.repeat(scores[edges[:-1] + edges[1:] - 1], np.diff(edges))
+
+
+@lru_cache(maxsize=1)
+def _score_of_twice_rank(size: int) -> Floats:
+    return ndtri((np.arange(2, 2 * size + 1) / 2 - 0.375) / (size + 0.25))

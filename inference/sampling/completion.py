@@ -57,5 +57,5 @@ def complete(
     groups = {name: post[name] for name in ("observed_data", "constant_data") if name in post}
     tree = xr.DataTree.from_dict({"posterior": posterior.assign_attrs(stored.attrs), **groups})
     tree.attrs.update(post.attrs)
-    add_deterministics(model, specification.declare(), tree)
+    add_deterministics(model, specification.reference, tree)
     return tree

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -118,6 +119,14 @@ class Specification(ABC):
         for variable in model.basic_RVs:
             variable.tag.specification = self
         return model
+
+    @cached_property
+    def reference(self) -> "pm.Model":
+        """A declaration that no user holds, to compare theirs with. It must not be changed."""
+        return self.declare()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "reference"}
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self

@@ -18,7 +18,7 @@ def find_edit(model: pm.Model, specification: Specification) -> str | None:
 
     Added Deterministics leave the posterior as it was, and do not count.
     """
-    return find_difference(model, specification.declare())
+    return find_difference(model, specification.reference)
 
 
 def find_difference(model: pm.Model, reference: pm.Model) -> str | None:

@@ -7,7 +7,7 @@ from typing import Any
 import pymc as pm
 import xarray as xr
 
-from inference.diagnostics.convergence import MIN_ESS, diagnose
+from inference.diagnostics.convergence import MIN_ESS, judge
 from inference.sampling.request import Request
 from inference.sampling.tasks import run_all
 
@@ -39,7 +39,7 @@ def sample_generic(model: pm.Model, request: Request, options: dict[str, Any]) -
         post.attrs.update(sampler="pymc", interrupted=int(interrupted))
         if interrupted or request.draws is not None:
             break
-        table = diagnose(model, post).table
+        table = judge(model, post).table
         out_of_reach = table["ess_bulk"].min() * RUN_LENGTHS[-1] / draws < MIN_ESS
         if table["converged"].all() or out_of_reach:
             break

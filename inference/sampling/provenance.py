@@ -25,7 +25,7 @@ def checked_specification[S: Specification](model: pm.Model, post: xr.DataTree, 
     if not isinstance(specification, kind):
         wanted = kind.__name__.removesuffix("Specification").lower()
         raise ValueError(f"This needs a {wanted} model from bayes_models, and got another model.")
-    reference = specification.declare()
+    reference = specification.reference
     check_origin(model, post, specification, reference)
     if post.attrs.get("sampler") != "fast":
         # Summaries read the specification's data, which an edit may have replaced in the model.
@@ -36,7 +36,7 @@ def checked_specification[S: Specification](model: pm.Model, post: xr.DataTree, 
 def check_origin(
     model: pm.Model, post: xr.DataTree, specification: Specification, reference: pm.Model
 ) -> None:
-    """Require draws of this model as it now stands; `reference` is its fresh declaration."""
+    """Require draws of this model as it now stands; `reference` is its declaration."""
     check_variables(model, post, optional=specification.omitted)
     check_data(model, post)
     if "settings" in post.attrs:

@@ -10,9 +10,9 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
-from inference.diagnostics.convergence import ConvergenceWarning, Diagnosis, diagnose
+from inference.diagnostics.convergence import ConvergenceWarning, Diagnosis, judge
 from inference.sampling.contract import find_specification
-from inference.sampling.edits import find_difference
+from inference.sampling.edits import find_edit
 from inference.sampling.fast import add_deterministics, sample_fast
 from inference.sampling.generic import sample_generic
 from inference.sampling.provenance import provenance
@@ -93,10 +93,8 @@ def sample_and_diagnose(
     model: pm.Model, request: Request, pymc_options: dict[str, Any]
 ) -> tuple[xr.DataTree, Diagnosis]:
     """As `sample`, for callers that report a failure to converge in their own way."""
-    specification, edit = find_specification(model), None
-    if specification is not None:
-        reference = specification.declare()
-        edit = find_difference(model, reference)
+    specification = find_specification(model)
+    edit = None if specification is None else find_edit(model, specification)
     if specification is not None and edit is None:
         if pymc_options:
             raise TypeError(
@@ -104,13 +102,13 @@ def sample_and_diagnose(
                 "To use PyMC's samplers and their options, call pm.sample(model=model)."
             )
         post = sample_fast(model, specification, request)
-        add_deterministics(model, reference, post)
+        add_deterministics(model, specification.reference, post)
     else:
         reason = f"was edited ({edit})" if edit else "has no fast sampler"
         _log.warning("The model %s: sampling it with pm.sample.", reason)
         post = sample_generic(model, request, pymc_options)
 
-    diagnosis = diagnose(model, post)
+    diagnosis = judge(model, post)
     post.attrs.update(
         provenance(specification, edit),
         format_version=FORMAT_VERSION,

@@ -45,11 +45,10 @@ def labelled_dataset(
     for name, values in arrays.items():
         unnamed = [f"{name}_dim_{axis}" for axis in range(np.ndim(values) - len(leading))]
         variables[name] = xr.Variable((*leading, *dims.get(name, unnamed)), values)
-    dataset = xr.Dataset(variables, coords=leading)
-    return dataset.assign_coords(
-        {
-            dim: np.arange(size) if model.coords.get(dim) is None else np.array(model.coords[dim])
-            for dim, size in dataset.sizes.items()
-            if dim not in leading
-        }
-    )
+    sizes = {dim: size for each in variables.values() for dim, size in each.sizes.items()}
+    coords = {
+        dim: np.arange(size) if model.coords.get(dim) is None else np.array(model.coords[dim])
+        for dim, size in sizes.items()
+        if dim not in leading
+    }
+    return xr.Dataset(variables, coords=leading | coords)

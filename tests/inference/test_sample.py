@@ -179,7 +179,9 @@ def overwriting(model):
     ],
 )
 def test_edits_are_noticed(edit, message, post):
-    edited = edit(provider_model())
+    model = provider_model()
+    assert find_edit(model, find_specification(model)) is None  # the reference is now kept
+    edited = edit(model)
     assert message in find_edit(edited, find_specification(edited))
     with pytest.raises(ValueError, match="does not belong"):
         checked_specification(edited, post, ProviderSpecification)
@@ -191,6 +193,14 @@ def test_edits_are_noticed(edit, message, post):
 def test_copies_are_not_edits(duplicate):
     model = duplicate(provider_model())
     assert find_edit(model, find_specification(model)) is None
+
+
+def test_the_reference_is_declared_once_and_does_not_travel(monkeypatch):
+    model, declare, calls = Autoregression().model(), Autoregression.declare, []
+    monkeypatch.setattr(Autoregression, "declare", lambda self: calls.append(1) or declare(self))
+    inference.diagnose(model, fit(model))
+    assert len(calls) == 1
+    assert "reference" not in vars(copy.copy(find_specification(model)))
 
 
 def test_added_deterministics_are_computed():

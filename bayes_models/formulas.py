@@ -6,7 +6,7 @@ import itertools
 import math
 import re
 import warnings
-from collections.abc import Container, Hashable, Iterable
+from collections.abc import Collection, Container, Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,24 +27,42 @@ MAX_COLUMNS = 10_000
 _MOST_NUMBERED_LEVELS = 10
 #: Stands for a column named "1" among the predictors. Formulaic would merge it with the intercept.
 _ONE = "`1`"
+#: Quoted text, or else a name such as Sepal.Length, which inside a call Python would cut in two.
+_DOTTED = re.compile(
+    r"""`[^`]*`|'[^']*'|"[^"]*"|(?<![\w.])(?!np\.|contr\.)([^\W\d]\w*\.[\w.]*+)(?!\s*\()"""
+)
+#: What R's formulas have and these lack.
+_HABITS = {
+    r"\bfactor\(": "Write C(x) in place of factor(x).",
+    r"\bcbind\(": "Put the events on the left. A provider model takes the cases as `trials=`.",
+    r"\boffset\(": "Leave out offset(). A provider model takes a column as `offset=`.",
+    r"\(\s*1\s*\|": "Leave out (1 | group). A provider model takes the group as `provider=`.",
+}
 
 
 class _Parser(DefaultFormulaParser):
     def get_tokens_from_formula(self, formula: str, *, context: Any) -> list[Any]:
-        tokens, right_side = list(super().get_tokens_from_formula(formula, context=context)), False
-        for token in tokens:
-            right_side |= token.kind is Token.Kind.OPERATOR and token.token.startswith("~")
-            if right_side and token.kind is Token.Kind.NAME and token.token == "1":
+        tokens = list(super().get_tokens_from_formula(formula, context=context))
+        left = list(
+            itertools.takewhile(
+                lambda t: t.kind is not Token.Kind.OPERATOR or t.token[0] != "~", tokens
+            )
+        )
+        for token in tokens[len(left) :]:
+            if token.kind is Token.Kind.NAME and token.token == "1":
                 token.token = _ONE
-        offered = len(context["__formulaic_variables_available__"])
+        available = context["__formulaic_variables_available__"]
+        offered = len(available)
         dotted = any(t.kind is Token.Kind.OPERATOR and "." in t.token for t in tokens)
         if dotted and offered - len(tokens) > MAX_COLUMNS:  # expanding it would take a while
             raise ValueError(
                 f"The formula's dot takes in {offered:,} columns; no model's limit is over "
                 f"{MAX_COLUMNS:,}."
             )
-        if "1" in context["__formulaic_variables_used_lhs__"]:
-            context["__formulaic_variables_used_lhs__"].append(_ONE)
+        # The dot leaves these out. By Formulaic's own list, log(`a.b`) ~ . would keep a.b in.
+        factors = [t.to_factor() for t in left if t.kind in (Token.Kind.NAME, Token.Kind.PYTHON)]
+        used = columns_read(factors, available)
+        context["__formulaic_variables_used_lhs__"] = [_ONE if n == "1" else n for n in used]
         return tokens
 
 
@@ -126,34 +144,44 @@ def parse_formula(
     The columns that it reads are named as in ``tables.with_text_names(data)``.
     """
     data = tables.with_text_names(data)
+    parsed = read_formula(formula, data.columns, set(map(str, reserved)))
+    terms = len(parsed.predictors) - 1  # each has at least one column
+    tables.require_at_most(terms * len(data), MAX_CELLS, "cells", "The predictors have")
+    tables.require_columns(data, parsed.outcome_columns + parsed.predictor_columns)
+    return parsed
+
+
+def read_formula(
+    formula: str, columns: Collection[str], reserved: Container[str] = ()
+) -> ParsedFormula:
+    """As `parse_formula`, but the formula may read columns that are not among these."""
     if not isinstance(formula, str) or "~" not in formula:
         raise ValueError(f'The formula must read "outcome ~ predictors", not {formula!r}.')
-    reserved = set(map(str, reserved))
-    available = [_ONE if name == "1" else name for name in data.columns if name not in reserved]
+    for habit, advice in _HABITS.items():
+        if re.search(habit, _DOTTED.sub("x", formula)):
+            raise ValueError(f"Cannot read the formula {formula!r}. {advice}")
+    available = [_ONE if name == "1" else name for name in columns if name not in reserved]
     try:
         parsed = formulaic.Formula(
-            formula,
+            _DOTTED.sub(lambda name: f"`{name[1]}`" if name[1] else name[0], formula),
             _parser=_Parser(feature_flags={"twosided"}),
             _context={"__formulaic_variables_available__": available},
         )
         outcome, predictors = parsed.lhs, parsed.rhs
         read = [
-            columns_read([factor for term in side for factor in term.factors], data)
+            columns_read([factor for term in side for factor in term.factors], columns)
             for side in (outcome, predictors)
         ]
     except (FormulaicError, SyntaxError, AttributeError) as error:
-        cause = str(error).splitlines()[0]
+        cause = str(error).splitlines()[0].removesuffix(" (<unknown>, line 1)").rstrip(".")
         raise ValueError(
-            f"Cannot read the formula {formula!r}: {cause} "
+            f"Cannot read the formula {formula!r}: {cause}. "
             "Put a column name that has spaces or punctuation between backticks."
         ) from None
     if len(outcome) != 1 or len(outcome[0].factors) != 1 or not read[0]:
         raise ValueError(f"The formula {formula!r} must have one outcome on the left of the ~.")
     if not any(term.degree == 0 for term in predictors):
         raise ValueError("The model always has an intercept: take 0 or -1 out of the formula.")
-    terms = len(predictors) - 1  # each has at least one column
-    tables.require_at_most(terms * len(data), MAX_CELLS, "cells", "The predictors have")
-    tables.require_columns(data, read[0] + read[1])
     name = outcome[0].factors[0].expr
     if name in read[1]:
         raise ValueError(f"The outcome {name!r} cannot also be a predictor.")
@@ -234,6 +262,8 @@ def columns_read(factors: list[Any], data: Container[str] = ()) -> tuple[str, ..
         elif factor.eval_method.value == "python":
             names += re.findall("`([^`]*)`", factor.expr)
             nodes = list(ast.walk(ast.parse(re.sub("`[^`]*`", "(0)", factor.expr).strip())))
+            if any(isinstance(node, ast.BitXor) for node in nodes):  # on integers it would run
+                raise ValueError(f"In {factor.expr!r}, write ** for a power: there ^ is not one.")
             called = {node.func for node in nodes if isinstance(node, ast.Call)}
             names += [
                 node.id
@@ -309,7 +339,10 @@ def _evaluate(encoding: Any, table: pd.DataFrame) -> Any:
         with warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("error", DataMismatchWarning)
             return encoding.get_model_matrix(
-                table.reset_index(drop=True), output="numpy", na_action="ignore", context={}
+                table.reset_index(drop=True),
+                output="numpy",
+                na_action="ignore",
+                context={"sqrt": np.sqrt},
             )
     except DataMismatchWarning as warning:
         levels = str(warning).partition(": ")[2].partition(". They")[0]

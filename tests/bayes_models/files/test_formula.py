@@ -10,6 +10,12 @@ from bayes_models.files.formula import formula_columns
         ("y ~ np.log(`a b`) + C(t, contr.treatment(2))", (["y", "a b", "t"], ["t"], False)),
         ("y ~ bs(age, df=3) + center(`body mass`)", (["y", "age", "body mass"], [], False)),
         ("I(cases - deaths) ~ .", (["cases", "deaths"], [], True)),
+        ("y ~ `1`", (["y", "1"], [], False)),
+        ("`1` ~ C(`2`)", (["1", "2"], ["2"], False)),
+        (
+            "y ~ log(yrs.service) + C(job.type)",
+            (["y", "yrs.service", "job.type"], ["job.type"], False),
+        ),
     ],
 )
 def test_columns(formula, expected):

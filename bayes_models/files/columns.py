@@ -1,13 +1,12 @@
 """Decide whether a column holds numbers or labels, and convert it."""
 
-import datetime
 from decimal import Decimal
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import is_bool_dtype, is_numeric_dtype
 
-from bayes_models.files.labels import first_cell, tidy_all, unify_spellings
+from bayes_models.files.labels import as_text, first_cell, tidy_all, unify_spellings
 from bayes_models.files.numbers import is_number, to_numbers
 from bayes_models.files.request import MISSING_WORDS, Request
 from inference.arrays import Ints
@@ -32,7 +31,7 @@ def distinct_cells(cells: pd.Series) -> tuple[Ints, pd.DataFrame]:
         texts, numbers = distinct.fillna(""), np.full(len(distinct), np.nan)
     else:
         values = distinct.tolist()
-        texts = pd.Index([_as_text(value) for value in values], dtype="str")
+        texts = pd.Index([as_text(value) for value in values], dtype="str")
         numbers = np.array([float(value) if _is_stored(value) else np.nan for value in values])
     return codes, table.assign(text=tidy_all(pd.Series(texts, table.index)), number=numbers)
 
@@ -106,13 +105,3 @@ def _narrow(numbers: pd.Series) -> pd.Series:
 
 def _is_stored(value: object) -> bool:
     return isinstance(value, int | float | Decimal) and not isinstance(value, bool)
-
-
-def _as_text(value: object) -> str:
-    if pd.isna(value):
-        return ""
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
-    if isinstance(value, datetime.datetime):
-        return str(value).removesuffix(" 00:00:00")
-    return str(value)

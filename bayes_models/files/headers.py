@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from bayes_models.files.labels import listing, tidy
+from bayes_models.files.labels import as_text, listing, tidy
 from bayes_models.files.request import Request
 
 SEARCHED_LINES = 200
@@ -20,7 +20,7 @@ class Header:
 
     @classmethod
     def of(cls, line: int, row: Iterable[object], request: Request) -> "Header":
-        cells = tuple(tidy(str(cell)) for cell in row)
+        cells = tuple(tidy(as_text(cell)) for cell in row)
         return cls(line, cells, tuple(name for name in request.names if not _matches(name, cells)))
 
     @property

@@ -1,5 +1,6 @@
 """Clean identifiers and category labels, and catch one label spelled two ways."""
 
+import datetime
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -11,6 +12,17 @@ from bayes_models import tables
 # Spellings of these never stand for different things.
 YES_OR_NO = frozenset(("yes", "no", "y", "n", "true", "false"))
 _INVISIBLE = "[\u200b\u200e\u200f\u2060\ufeff]"
+
+
+def as_text(value: object) -> str:
+    """A stored cell as a spreadsheet shows it: 2019, not 2019.0."""
+    if pd.isna(value):
+        return ""
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    if isinstance(value, datetime.datetime):
+        return str(value).removesuffix(" 00:00:00")
+    return str(value)
 
 
 def tidy(text: str) -> str:

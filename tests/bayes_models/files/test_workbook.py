@@ -73,3 +73,8 @@ def test_text_that_is_named_as_a_workbook(tmp_path):
     (tmp_path / "cases.xlsx").write_text("hospital,x\nA,1\n")
     with pytest.raises(ValueError, match="could not be opened as a workbook"):
         read_table(tmp_path / "cases.xlsx", Request("hospital", ("x",)))
+
+
+def test_a_heading_stored_as_a_number_or_date_is_named_as_the_sheet_shows_it(read):
+    rows = [[*HEADER, 2019, datetime.datetime(2020, 3, 1)], ["A", 1, 2, 3]]
+    assert list(read({"Data": rows}, every_column=True)) == [*HEADER, "2019", "2020-03-01"]

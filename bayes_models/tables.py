@@ -127,8 +127,11 @@ def require_values(column: pd.Series, weights: Floats | None = None) -> None:
         raise ValueError(f"Column {column.name!r} has no values: leave it out.")
 
 
-def numbers(column: pd.Series) -> Floats:
-    """A new array of a column's finite numbers, with NaN for blanks."""
+def numbers(column: pd.Series, if_text: str = "Code it as numbers, or leave it out.") -> Floats:
+    """A new array of a column's finite numbers, with NaN for blanks.
+
+    `if_text` is the advice for a column that holds no number at all.
+    """
     not_numbers = ValueError(
         f"Column {column.name!r} holds {column.dtype} values: make them numbers."
     )
@@ -139,6 +142,11 @@ def numbers(column: pd.Series) -> Floats:
         parsed = pd.to_numeric(column.astype(object), errors="coerce")
         words = parsed.isna().to_numpy() & ~blank
         found = listing(map(repr, column[words].unique().tolist()), 3)
+        if words.any() and parsed.isna().all():
+            raise ValueError(
+                f"Column {column.name!r} should hold numbers, but holds only text: {found}. "
+                + if_text
+            )
         refuse_rows(
             column.index,
             words,

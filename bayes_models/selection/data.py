@@ -134,7 +134,10 @@ def read_data(
         raise ValueError(f"Selection needs at least 3 rows, and the data have {len(table)}.")
 
     values = parsed.outcome_values(table)
-    outcome = tables.binary(values, event) if family == "probit" else tables.numbers(values)
+    if family == "probit":
+        outcome = tables.binary(values, event)
+    else:
+        outcome = tables.numbers(values, 'For an outcome with two values, give `family="probit"`.')
     if np.ptp(outcome) == 0:
         raise ValueError(f"The outcome {parsed.outcome!r} is constant.")
     centre, scale, classes = 0.0, 1.0, ()

@@ -126,3 +126,9 @@ def test_rows_with_missing_cells_are_dropped_only_on_request():
 def test_errors_name_their_cause(formula, table, options, message):
     with pytest.raises(ValueError, match=message):
         bm.selection_model(formula, table, **options)
+
+
+def test_an_outcome_of_labels_is_pointed_to_the_probit_family():
+    table = numeric(30, 3).assign(y=["smoker", "nonsmoker"] * 15)
+    with pytest.raises(ValueError, match=r'only text.*`family="probit"`'):
+        bm.selection_model("y ~ .", table)

@@ -1,6 +1,7 @@
 """Refuse a posterior that comes from another model or other data."""
 
 import json
+import re
 from typing import Any
 
 import numpy as np
@@ -23,8 +24,11 @@ def checked_specification[S: Specification](model: pm.Model, post: xr.DataTree, 
     """Return the model's specification, once it is sure that `post` holds draws of this model."""
     specification = find_specification(model)
     if not isinstance(specification, kind):
-        wanted = kind.__name__.removesuffix("Specification").lower()
-        raise ValueError(f"This needs a {wanted} model from bayes_models, and got another model.")
+        wanted = kind.__name__.replace("Specification", "Model")
+        wanted = re.sub("(?=[A-Z])", " ", wanted).lower().replace("markov", "Markov")
+        name = specification and specification.settings.get("model")
+        got = f"a {name}" if name else "another"
+        raise ValueError(f"This needs a{wanted} from bayes_models, and got {got} model.")
     reference = specification.reference
     check_origin(model, post, specification, reference)
     if post.attrs.get("sampler") != "fast":
@@ -56,7 +60,8 @@ def check_variables(model: pm.Model, post: xr.DataTree, optional: tuple[str, ...
     if not isinstance(post, xr.DataTree) or "posterior" not in post.children:
         raise TypeError(
             "Expected the DataTree that sampling returned, with a posterior group. This "
-            f"{type(post).__name__} is not one: pass the result of inference.sample(model)."
+            f"{type(post).__name__} is not one: pass the result of inference.sample(model), or "
+            "for a saved posterior that of xarray.open_datatree(path)."
         )
     posterior = post["posterior"]
     if not {"chain", "draw"} <= set(posterior.dims):

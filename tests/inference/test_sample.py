@@ -122,6 +122,10 @@ def test_the_result_survives_netcdf_and_suits_arviz(post, tmp_path):
     with xr.open_datatree(tmp_path / "post.nc") as loaded:
         xr.testing.assert_identical(loaded, post)
         checked_specification(provider_model(), loaded, ProviderSpecification)
+        with pytest.raises(TypeError, match="open_datatree"):
+            checked_specification(provider_model(), tmp_path / "post.nc", ProviderSpecification)
+        with pytest.raises(ValueError, match=r"a hidden Markov model .* got a provider model"):
+            bm.decode(provider_model(), loaded)
         assert "coef[x]" in az.summary(loaded, var_names=["coef"]).index
     assert az.plot_trace_dist(post, var_names=["base_sd"]).viz["figure"].item().axes
 

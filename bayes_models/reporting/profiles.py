@@ -25,6 +25,8 @@ _GROUPS_ACROSS, _MOST_TRAITS = 6, 3
 #: A group stands out in a column if it is about this many standard deviations from the other rows.
 _NOTABLE = 0.5
 _FEWEST_FOR_SPREAD = 20
+#: A column that is known in a smaller share of a group's rows counts for less, and is marked.
+_MOSTLY_KNOWN = 0.5
 _RANGE = (0.1, 0.5, 0.9)
 _FAMILIES = {
     "Gaussian": "normal",
@@ -122,12 +124,25 @@ def _profile(
     reader = {"number": _numbers, "level": _levels, "angle": _angles}[kind]
     describe = reader(part, place, values[seen], weights[seen])
     cells = []
-    for rows in (rows[seen[rows]] for rows in members):
+    for group in members:
+        rows = group[seen[group]]
         # The gap from the other rows is that from all rows, over the others' share of them.
         others = 1 - weights[rows].sum() / weights[seen].sum()
         stretch = 1 / others if others > 1e-9 else 0.0
-        cells.append(describe(values[rows], weights[rows], stretch) if len(rows) else Cell())
+        cell = describe(values[rows], weights[rows], stretch) if len(rows) else Cell()
+        if len(rows) and (known := weights[rows].sum() / weights[group].sum()) < _MOSTLY_KNOWN:
+            cell = _mostly_blank(cell, known)
+        cells.append(cell)
     return Profile(name, kind, cells)
+
+
+def _mostly_blank(cell: Cell, known: float) -> Cell:
+    """A few rows must not pass for their whole group."""
+    return cell._replace(
+        detail=f"{cell.detail} ({share(1 - known)} blank)".strip(),
+        trait=f"{cell.trait} in the {share(known)} of rows that have it",
+        contrast=cell.contrast * known / _MOSTLY_KNOWN,
+    )
 
 
 def _range(values: Floats, weights: Floats) -> Floats:

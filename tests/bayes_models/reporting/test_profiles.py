@@ -40,3 +40,11 @@ def test_directions_around_north_are_not_averaged_to_south():
     found = profiles(bm.VonMises("v", degrees=True), angles, [0] * 5 + [1] * 5)
     assert found.traits(0) == "“v” near 355°"
     assert found.tables()[0][1].details == ["340° to 20°"]
+
+
+def test_a_few_known_cells_do_not_speak_for_their_group():
+    values, codes = ["f", None, "f", None, "m"], [0, 0, 1, 1, 2]
+    found = profiles(bm.Categorical("v"), values, codes, [2, 98, 40, 60, 100])
+    assert found.traits(0) == "no one column sets it apart"
+    assert found.traits(1).endswith("in the 40% of rows that have it")
+    assert found.tables()[0][1].details == ["100% of rows (98% blank)"]

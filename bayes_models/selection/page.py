@@ -1,5 +1,6 @@
 """The posterior over models in plain words, for a page and a notebook."""
 
+import re
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from bayes_models.formulas import Design
 from inference.reporting.pages import Column, embedded_figure, notebook_html, render
 from inference.reporting.wording import Answer, chance, counted, listed, quoted, to_precision
 
@@ -22,7 +24,9 @@ _TONES = {"very likely": "good", "likely": "good", "unsettled": "unsure"}
 
 def selection_page(space: "ModelSpace", title: str | None) -> str:
     data, verdicts = space.specification.data, _verdicts(space)
-    table = space.coefficients.assign(verdict=verdicts.to_numpy()[data.term_of_column])
+    table = space.coefficients.assign(
+        verdict=verdicts.to_numpy()[data.term_of_column], label=_labels(data.design)
+    )
     table = table.sort_values("inclusion", ascending=False, kind="stable").head(_MOST_ROWS)
     top = space.top.head(_MOST_MODELS)
     plots: dict[str, Callable[[], object]] = {
@@ -44,7 +48,7 @@ def selection_page(space: "ModelSpace", title: str | None) -> str:
         figures={name: embedded_figure(plot) for name, plot in plots.items()},
         exact=space.exact,
         columns=[
-            Column("Predictor", [str(name) for name in table.index]),
+            Column("Predictor", table["label"].tolist()),
             Column("Verdict", table["verdict"].tolist()),
             Column.of("Chance that it helps", table, "inclusion", chance),
             _effects(table),
@@ -74,6 +78,20 @@ def _verdicts(space: "ModelSpace") -> pd.Series:
     names = ["unlikely", "unsettled", "likely", "very likely"]
     verdicts = pd.cut(space.inclusion, bounds, right=False, labels=names).astype(str)
     return verdicts.mask(space.specification.data.forced, "always included")
+
+
+def _labels(design: Design) -> list[str]:
+    """A factor's column size[T.large] as "size = large (against small)"; others as they are."""
+    labels = list(design.columns)
+    for term, places in design.terms.items():
+        name, start = re.sub(r"^C\(`?([^`,()]*)`?\)$", r"\1", term), f"{term}[T."
+        if len(design.factors[term]) == 1 and labels[places[0]].startswith(start):
+            own = [labels[place][len(start) : -1] for place in places]
+            rest = set(design.levels.get(name) or ()).difference(own)
+            against = f" (against {rest.pop()})" if len(rest) == 1 else ""
+            for place, level in zip(places, own, strict=True):
+                labels[place] = f"{name} = {level}{against}"
+    return labels
 
 
 def _combination(terms: tuple[str, ...]) -> str:
@@ -133,9 +151,16 @@ def _directions(space: "ModelSpace", table: pd.DataFrame) -> list[str]:
     tied = [term for child, each in enumerate(data.parents) if each for term in (child, *each)]
     plain = np.array(data.columns)[~np.isin(data.term_of_column, tied)]
     table = table[(table["inclusion"] >= _GOOD) & table.index.isin(plain)]
+    up, down, level = table["lower"] >= 0, table["upper"] <= 0, table["label"] != table.index
+    verbs = {
+        "rises with": up & ~level,
+        "falls with": down & ~level,
+        "is higher for": up & level,
+        "is lower for": down & level,
+    }
     parts = [
-        f"{verb} with {listed(list(table.index[clear]), 8)}"
-        for verb, clear in [("rises", table["lower"] >= 0), ("falls", table["upper"] <= 0)]
+        f"{verb} {listed(list(table['label'][clear]), 8)}"
+        for verb, clear in verbs.items()
         if clear.any()
     ]
     outcome = quoted(data.outcome_name)

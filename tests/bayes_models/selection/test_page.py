@@ -46,3 +46,14 @@ def test_a_short_search_of_many_terms_is_flagged_whoever_sampled_it(tmp_path):
     assert NOT_CONVERGED in page.text
     assert len(page.rows("predictors")) == 500
     assert "the likeliest 500 of 600" in page.text
+
+
+def test_a_level_is_named_with_the_one_that_it_is_set_against(tmp_path):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"size": rng.choice(["big", "mid", "small"], 200), "ward": [1, 2] * 100})
+    table["y"] = table["size"].map({"big": 0, "mid": 3, "small": -3}) + rng.normal(size=200)
+    page = read_page(bm.model_space(bm.selection_model("y ~ size + C(ward)", table)), tmp_path)
+    assert (
+        "“y” is higher for size = mid (against big); it is lower for size = small (against big)."
+    ) in page.text
+    assert page.rows("predictors")[-1][0] == "ward = 2"

@@ -19,13 +19,12 @@ from bayes_models.reporting.profiles import (
 )
 from inference.arrays import Ints
 from inference.reporting.pages import Column, embedded_figure, notebook_html, render
-from inference.reporting.wording import Answer, chance, counted, listed, quoted, share
+from inference.reporting.wording import SURE, Answer, chance, counted, listed, quoted, share
 
 if TYPE_CHECKING:
     from bayes_models.markov.decoding import Decoding
 
 _MOST_SPELLS, _PRINTED_SPELLS, _MOST_TOLD, _MOST_PANELS, _MOST_ROSES = 1000, 20, 6, 4, 12
-_SURE = 0.9
 _SECONDS = {"day": 86_400, "hour": 3600, "minute": 60, "second": 1}
 
 
@@ -43,7 +42,7 @@ def regimes_page(decoded: "Decoding", title: str | None) -> str:
             "rows": f"{len(decoded.labels):,}",
             "states": f"{len(decoded.states):,}",
             "changes of state": f"{len(starts) - len(timeline.sequences):,}",
-            f"of rows at least {_SURE:.0%} sure": share(_sure_share(view)),
+            f"of rows at least {SURE:.0%} sure": share(_sure_share(view)),
         },
         sequences=len(timeline.sequences),
         omitted=len(decoded.states) - len(shown),
@@ -60,7 +59,7 @@ def regimes_page(decoded: "Decoding", title: str | None) -> str:
         profiles=profiles.tables(),
         more_columns=len(profiles.ranked) > MOST_COLUMNS,
         spells=_spell_columns(view, spells),
-        tones=["unsure" * bool(certainty < _SURE) for certainty in spells["certainty"]],
+        tones=["unsure" * bool(certainty < SURE) for certainty in spells["certainty"]],
         total_spells=len(starts),
         printed=_PRINTED_SPELLS,
         model=_facts(decoded),
@@ -80,7 +79,7 @@ def _profiles(view: plots.View, shown: pd.DataFrame) -> Profiles:
 
 
 def _sure_share(view: plots.View) -> float:
-    return float((view.probabilities.max(axis=1) >= _SURE).mean())
+    return float((view.probabilities.max(axis=1) >= SURE).mean())
 
 
 def _duration(clock: Clock | None) -> Callable[[float], str]:
@@ -132,7 +131,7 @@ def _answer(decoded: "Decoding", view: plots.View, profiles: Profiles) -> Answer
         if rest := len(decoded.labels) - told["rows"].sum():
             findings.append(f"Rarer states hold the other {counted(rest, 'row')}.")
         findings.append(
-            f"The state is at least {_SURE:.0%} sure for {share(_sure_share(view))} of the rows."
+            f"For {share(_sure_share(view))} of the rows, the state is at least {SURE:.0%} sure."
         )
     unused = (decoded.states["rows"] == 0).sum()
     findings.append(

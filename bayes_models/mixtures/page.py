@@ -18,13 +18,12 @@ from bayes_models.reporting.profiles import (
 )
 from inference.figures import safe_label
 from inference.reporting.pages import Column, embedded_figure, notebook_html, render
-from inference.reporting.wording import Answer, chance, counted, listed, quoted, share
+from inference.reporting.wording import SURE, Answer, chance, counted, listed, quoted, share
 
 if TYPE_CHECKING:
     from bayes_models.mixtures.clusters import Clusters
 
 _MOST_ROWS, _PRINTED_ROWS, _MOST_TOLD, _MOST_PANELS, _MOST_PAIRED = 1000, 20, 6, 12, 4
-_SURE = 0.9
 _MODELS = {
     "fixed": "A mixture of {} components",
     "sparse": "A mixture that uses as many components as the data need, up to {}",
@@ -47,7 +46,7 @@ def clusters_page(found: "Clusters", title: str | None) -> str:
             "rows": f"{groups['rows'].sum():,.0f}",
             "columns": f"{len(data.rows.joint.columns):,}",
             "clusters": f"{len(groups):,}",
-            f"of rows at least {_SURE:.0%} sure": share(_sure_share(found)),
+            f"of rows at least {SURE:.0%} sure": share(_sure_share(found)),
         },
         omitted=len(groups) - len(shown),
         groups=[
@@ -61,7 +60,7 @@ def clusters_page(found: "Clusters", title: str | None) -> str:
         more_columns=len(profiles.ranked) > MOST_COLUMNS,
         figures=_figures(found, shown, profiles),
         rows=_row_columns(found, doubtful),
-        tones=["unsure" * bool(doubt > 1 - _SURE) for doubt in found.uncertainty.iloc[doubtful]],
+        tones=["unsure" * bool(doubt > 1 - SURE) for doubt in found.uncertainty.iloc[doubtful]],
         more_rows=np.count_nonzero(data.rows.counts) > len(doubtful),
         printed=_PRINTED_ROWS,
         interval=f"{100 * found._prob:g}%",
@@ -104,7 +103,7 @@ def _profiles(found: "Clusters", shown: pd.DataFrame) -> Profiles:
 
 def _sure_share(found: "Clusters") -> float:
     counts = found._fit.rows.counts
-    return float(counts[found.uncertainty.to_numpy() <= 1 - _SURE].sum() / counts.sum())
+    return float(counts[found.uncertainty.to_numpy() <= 1 - SURE].sum() / counts.sum())
 
 
 def _answer(found: "Clusters", groups: pd.DataFrame, profiles: Profiles) -> Answer:
@@ -127,8 +126,8 @@ def _answer(found: "Clusters", groups: pd.DataFrame, profiles: Profiles) -> Answ
         wrong = total - groups["right"].sum()
         expected = f"about {wrong:,.0f}" if wrong >= 1 else "less than one"
         findings.append(
-            f"The cluster is at least {_SURE:.0%} sure for {share(_sure_share(found))} of the "
-            f"rows. If the model is right, {expected} can be expected to be in the wrong one."
+            f"For {share(_sure_share(found))} of the rows, the cluster is at least {SURE:.0%} "
+            f"sure. If the model is right, {expected} can be expected to be in the wrong one."
         )
     if labelled := data.rows.counts[data.rows.known >= 0].sum() if len(data.rows.known) else 0:
         findings.append(f"The cluster of {counted(labelled, 'row')} was given, and counts as sure.")

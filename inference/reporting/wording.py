@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 MOST_NAMES = 12
+#: A row's cluster or state counts as sure from this probability.
+SURE = 0.9
 
 #: A heading and its text.
 type Caution = tuple[str, str]

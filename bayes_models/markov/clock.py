@@ -101,8 +101,9 @@ class Clock:
     def __str__(self) -> str:
         if self.scale in ("wall", "instant", "duration"):
             return str(timedelta(seconds=self.step / _per_second(self.unit)))
-        noun = {"month": " month(s)", "period": " period(s)"}.get(self.scale, "")
-        return f"{self.step:.6g}{noun}"
+        if self.scale in ("month", "period"):
+            return f"{self.step:.6g} {self.scale}{'s' * (self.step != 1)}"
+        return f"{self.step:.6g}"
 
 
 _KINDS = {"number": "numbers", "period": "periods", "duration": "durations"} | dict.fromkeys(

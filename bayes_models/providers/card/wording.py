@@ -208,8 +208,8 @@ def calibration_verdict(card: "ReportCard") -> str:
         f"{counted(groups, 'group')} of cases."
     )
     if check.excess_dispersion:
-        text += (
-            f" Counts within a provider vary {check.excess_dispersion:.1f} times as much as the "
-            "model allows, so its probabilities are too confident."
+        return (
+            f"Counts within a provider vary {check.excess_dispersion:.1f} times as much as the "
+            f"model allows, so its probabilities are too confident. {text}"
         )
     return text

@@ -102,7 +102,7 @@ class Clock:
         if self.scale in ("wall", "instant", "duration"):
             return str(timedelta(seconds=self.step / _per_second(self.unit)))
         if self.scale in ("month", "period"):
-            return f"{self.step:.6g} {self.scale}{'s' * (self.step != 1)}"
+            return f"{self.step:.6g} {self.scale}{'' if self.step == 1 else 's'}"
         return f"{self.step:.6g}"
 
 

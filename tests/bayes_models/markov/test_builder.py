@@ -73,6 +73,8 @@ def test_a_given_step():
     days = pd.to_datetime(["2024-01-31", "2024-04-30", "2024-07-29"])
     assert series_of(days, step="1 month").timeline.steps.tolist() == [0, 3, 3]
     assert series_of([202311, 202312, 202401], step=1).timeline.steps.tolist() == [0, 1, 89]
+    steps = [series_of(pd.date_range("2024", periods=3, freq=each)) for each in ("MS", "QS")]
+    assert [str(series.timeline.clock) for series in steps] == ["1 month", "3 months"]
     months = pd.period_range("2024-01", periods=3, freq="M")
     assert later_rows(series_of(months, step=1.0), 1).index[0] == pd.Period("2024-04")
 

@@ -127,11 +127,14 @@ class Clusters:
     def _lines(self) -> list[str]:
         likely = self.n_clusters[self.n_clusters >= 0.005]
         counts = tables.listing((f"{k} ({p:.2f})" for k, p in likely.items()), 8)
-        found = self.labels.nunique()
+        found, mixing = self.labels.nunique(), self._specification.mixing
+        number = f"Number of clusters (probability): {counts}."
+        if mixing.kind == "fixed":  # "2 (1.00)" would read as evidence for 2
+            number = f"The number of components, {mixing.bound}, was set beforehand."
         return [
             f"{len(self.table):,} rows in {found} cluster{'s' * (found > 1)}; "
             f"{(self.uncertainty > 0.1).sum():,} are under 90% sure of theirs.",
-            f"Number of clusters (probability): {counts}.",
+            number,
             *self.notes,
         ]
 

@@ -21,6 +21,7 @@ def test_weighted_rows_are_counted_and_the_least_sure_come_first(tmp_path):
     assert page.headline == "The 101 rows were divided into 2 clusters."
     assert f"Cluster 0, {found.components['rows'][0]} rows: low “{MARKUP}” (about 2)." in page.text
     assert "set beforehand" in page.text
+    assert "set beforehand" in repr(found)
     assert NOT_CONVERGED not in page.text
     rows = page.rows("rows")
     assert (len(rows), rows[0][0]) == (7, MARKUP)

@@ -99,6 +99,7 @@ def sample_and_diagnose(
         if pymc_options:
             raise TypeError(
                 f"This model's own sampler has no option {min(pymc_options)!r}. "
+                "It takes draws, tune, chains, cores, thin and random_seed, among others. "
                 "To use PyMC's samplers and their options, call pm.sample(model=model)."
             )
         post = sample_fast(model, specification, request)

@@ -210,11 +210,11 @@ def _read(arguments: argparse.Namespace) -> "pd.DataFrame":
     from bayes_models.files.table import read_table
     from bayes_models.files.totals import refuse_totals
 
-    names, categories, every_column = formula_columns(arguments.formula)
+    names, categories, every_column, subtracted = formula_columns(arguments.formula)
     sizes = [name for name in (arguments.trials, arguments.expected, arguments.exposure) if name]
     columns = (*names, *sizes, *filter(None, (arguments.offset, arguments.expected_percent)))
     request = Request(
-        arguments.provider, columns, tuple(categories), every_column, **file_options(arguments)
+        arguments.provider, columns, categories, every_column, subtracted, **file_options(arguments)
     )
     table, notes = read_table(arguments.file, request)
     refuse_totals(table, arguments.provider, [*names[:1], *sizes])

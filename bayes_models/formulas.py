@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 from formulaic.errors import DataMismatchWarning, FormulaicError
 from formulaic.parser import DefaultFormulaParser
+from formulaic.parser.algos import tokenize
 from formulaic.parser.types import Token
 from formulaic.transforms import TRANSFORMS
 
@@ -68,12 +69,13 @@ class _Parser(DefaultFormulaParser):
 
 @dataclass(frozen=True)
 class ParsedFormula:
-    """A formula's two sides, and the table's columns that each reads."""
+    """A formula's two sides, the table's columns that each reads, and those it only subtracts."""
 
     outcome: str
     outcome_columns: tuple[str, ...]
     predictors: Any
     predictor_columns: tuple[str, ...]
+    subtracted: tuple[str, ...]
 
     def outcome_values(self, data: pd.DataFrame) -> pd.Series:
         """The left side: a column as it stands, or the numbers that an expression gives."""
@@ -147,7 +149,9 @@ def parse_formula(
     parsed = read_formula(formula, data.columns, set(map(str, reserved)))
     terms = len(parsed.predictors) - 1  # each has at least one column
     tables.require_at_most(terms * len(data), MAX_CELLS, "cells", "The predictors have")
-    tables.require_columns(data, parsed.outcome_columns + parsed.predictor_columns)
+    # A misspelt name after a minus would leave the real column in.
+    named = parsed.outcome_columns + parsed.predictor_columns + parsed.subtracted
+    tables.require_columns(data, named)
     return parsed
 
 
@@ -161,9 +165,10 @@ def read_formula(
         if re.search(habit, _DOTTED.sub("x", formula)):
             raise ValueError(f"Cannot read the formula {formula!r}. {advice}")
     available = [_ONE if name == "1" else name for name in columns if name not in reserved]
+    quoted = _DOTTED.sub(lambda name: f"`{name[1]}`" if name[1] else name[0], formula)
     try:
         parsed = formulaic.Formula(
-            _DOTTED.sub(lambda name: f"`{name[1]}`" if name[1] else name[0], formula),
+            quoted,
             _parser=_Parser(feature_flags={"twosided"}),
             _context={"__formulaic_variables_available__": available},
         )
@@ -185,7 +190,9 @@ def read_formula(
     name = outcome[0].factors[0].expr
     if name in read[1]:
         raise ValueError(f"The outcome {name!r} cannot also be a predictor.")
-    return ParsedFormula(name, read[0], predictors, read[1])
+    written = {token.token for token in tokenize(quoted) if token.kind is Token.Kind.NAME}
+    subtracted = tuple(sorted(written.difference(*read)))
+    return ParsedFormula(name, read[0], predictors, read[1], subtracted)
 
 
 def build_design(

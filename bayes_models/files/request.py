@@ -28,12 +28,15 @@ class Request:
         Those of `columns` that the formula declares categorical, so may mix numbers and words.
     every_column
         Read the rest of the named columns too.
+    subtracted
+        Columns that must exist but stay as they are stored, since the formula takes them out.
     """
 
     identifier: str
     columns: tuple[str, ...] = ()
     categories: tuple[str, ...] = ()
     every_column: bool = False
+    subtracted: tuple[str, ...] = ()
     where: tuple[Condition, ...] = ()
     skip_lines: tuple[range, ...] = ()
     sheet: str | None = None
@@ -47,7 +50,7 @@ class Request:
     def names(self) -> list[str]:
         """Every column that the file must have."""
         filters = (condition.column for condition in self.where)
-        return list(dict.fromkeys((self.identifier, *self.columns, *filters)))
+        return list(dict.fromkeys((self.identifier, *self.columns, *self.subtracted, *filters)))
 
     def skips(self, line: int) -> bool:
         return any(line in lines for lines in self.skip_lines)

@@ -45,12 +45,13 @@ def read_table(path: Path, request: Request) -> tuple[pd.DataFrame, list[str]]:
     if request.where:
         cells = _filter(cells, request.where)
     wanted = (request.identifier, *request.columns)
-    filter_only = {condition.column for condition in request.where}.difference(wanted)
+    unused = {*(condition.column for condition in request.where), *request.subtracted}
     columns = {
         name: interpret(name, cells[name], request, separator, notes)
         for name in cells.columns
-        if name not in filter_only
+        if name in wanted or name not in unused
     }
+    columns |= {name: cells[name] for name in request.subtracted if name not in columns}
     return pd.DataFrame(columns, copy=False), notes
 
 

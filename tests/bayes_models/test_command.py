@@ -224,3 +224,10 @@ def test_a_folder_that_cannot_be_written(run, no_sampling, monkeypatch):
     status, said = run()
     assert status == 2
     assert "--out card.html: cannot write in" in said
+
+
+def test_a_column_that_the_formula_subtracts_may_hold_anything(run):
+    TABLE.assign(Share="5%", remark=["1", "see note"] * 4).to_csv("sites.csv", index=False)
+    status, said = run("--formula", "deaths ~ . - share - remark", "--where", "remark!=1")
+    assert (status, "Read 4 rows" in said) == (0, True)
+    assert "Did you mean 'remark'" in run("--formula", "deaths ~ . - remrak")[1]

@@ -43,3 +43,8 @@ def test_the_dot_leaves_out_exactly_the_column_of_a_transformed_outcome(outcome)
 def test_what_only_r_has_is_refused_with_its_counterpart(formula, advice):
     with pytest.raises(ValueError, match=advice):
         parse_formula(formula, TABLE)
+
+
+def test_a_misspelt_column_is_not_subtracted_in_silence():
+    with pytest.raises(ValueError, match="Did you mean 'scale'"):
+        parse_formula("a ~ . - scael", TABLE)

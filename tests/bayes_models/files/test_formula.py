@@ -19,7 +19,12 @@ from bayes_models.files.formula import formula_columns
     ],
 )
 def test_columns(formula, expected):
-    assert formula_columns(formula) == expected
+    names, categories, every_column, _ = formula_columns(formula)
+    assert (list(names), list(categories), every_column) == expected
+
+
+def test_only_a_column_that_no_term_reads_is_subtracted():
+    assert formula_columns("y ~ (. - id)**2 - a:b - c + log(c)").subtracted == ("id",)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from inference.comparison.units import Hashes, hash_cells
 #: A component this much narrower than the step between a column's values holds only one of them.
 _NARROWEST = 0.1
 #: Roughly what cross-validation spends on a row in one draw, for each component.
-_SECONDS_EACH = 1e-7
+_SECONDS_EACH = 2.5e-8
 
 
 def hash_rows(table: pd.DataFrame, joint: JointFamily, observed: Bools) -> Hashes:

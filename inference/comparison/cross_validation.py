@@ -2,7 +2,6 @@
 
 import math
 from concurrent.futures import Executor
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -10,15 +9,16 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import xarray as xr
-from arviz_stats.base import array_stats
 from scipy import special
 
 from inference.arguments import require_whole
 from inference.arrays import Floats, Ints
 from inference.comparison.evidence.result import with_error
 from inference.comparison.fits import checked_fit
+from inference.comparison.importance import LEAST_EFFECTIVE, by_importance, log_sum, variance_of_sum
 from inference.comparison.units import Observed, Units
-from inference.decisions.draws import blocks, evenly_spaced
+from inference.decisions.draws import evenly_spaced
+from inference.sampling.fast import MAX_KEPT_DRAWS
 from inference.sampling.request import Request
 from inference.sampling.route import sample_and_diagnose
 from inference.sampling.tasks import one_blas_thread, require_executor, run_all
@@ -27,11 +27,11 @@ MIN_DRAWS = 100
 #: Draws are thinned so that rows × draws is about this at most, but not below `_FEWEST_THINNED`.
 _MOST_CELLS, _FEWEST_THINNED = 50_000_000, 400
 _MOST_DRAWS = 8000
-_CELLS_AT_ONCE = 4_000_000
-#: Among more units than this, weights that all lie within a factor of e are used as they are.
-_MANY_UNITS = 2000
-#: Where ties leave no tail to fit, or after a refit, this many effective draws must carry a score.
-_LEAST_EFFECTIVE = 10
+#: Unless `folds` is given: the most refits, and about how long those after the first may take.
+_FOLDS, _REFIT_SECONDS = 10, 4.0
+#: Roughly what a fit costs in itself, for each iteration, and for each row in an iteration.
+_FIT_SECONDS, _ITERATION_SECONDS, _ROW_SECONDS = 0.2, 2e-5, 6e-8
+_CHAINS, _NAMED = 4, 5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -104,7 +104,7 @@ def loo(
     post: xr.DataTree,
     *,
     unit: str | None = None,
-    folds: int = 10,
+    folds: int | None = None,
     var_name: str | None = None,
     random_seed: int | np.random.Generator | None = 0,
     progressbar: bool = True,
@@ -125,6 +125,8 @@ def loo(
         and "sequence". Other models leave out rows.
     folds
         The most refits to make; 0 for none. If more units fail, each refit leaves out several.
+        By default 10, but of a slow model only the first few are made, and at least one. The
+        most influential units go first, and any others are reported as unreliable.
     var_name
         In a model of your own, the one observed variable to score. By default all are.
     random_seed, progressbar, executor
@@ -151,8 +153,8 @@ def loo(
     )
 
 
-def require_folds(folds: int) -> None:
-    require_whole("folds", folds, 0)
+def require_folds(folds: int | None) -> None:
+    require_whole("folds", _FOLDS if folds is None else folds, 0)
     if folds == 1:
         raise ValueError("`folds` must be 0, for no refits, or from 2 up.")
 
@@ -160,7 +162,7 @@ def require_folds(folds: int) -> None:
 def cross_validate(
     units: Units,
     posterior: xr.Dataset,
-    folds: int,
+    folds: int | None,
     rng: np.random.Generator,
     executor: Executor | None,
     progressbar: bool,
@@ -171,37 +173,35 @@ def cross_validate(
     if (draws := posterior.sizes["chain"] * posterior.sizes["draw"]) < MIN_DRAWS:
         raise ValueError(f"Cross-validation needs at least {MIN_DRAWS} draws, not {draws}.")
     with one_blas_thread():
-        table, fitted, variance = _by_importance(units, _thinned(units, posterior), folds)
+        table, fitted, variances, variance = by_importance(units, _thinned(units, posterior))
 
-    problems = []
-    failed = rng.permutation(np.flatnonzero(~table["reliable"]))
+    problems, failed = [], np.flatnonzero(~table["reliable"])
+    failed = failed[np.argsort((table["elpd"] - fitted)[failed])]  # the most influential first
     can_refit = len(failed) > 0 and units.without(failed[:1]) is not None
-    if folds and can_refit:
-        parts = [np.sort(failed[first::folds]) for first in range(min(folds, len(failed)))]
+    if folds != 0 and can_refit:
+        parts = _parts(failed, folds or _FOLDS, folds or _affordable_refits(units, posterior))
         streams = rng.spawn(len(parts))
         tasks = [partial(_by_refit, units, *each) for each in zip(parts, streams, strict=True)]
         for part, found in zip(
             parts, run_all(tasks, executor, "Refitting", progressbar), strict=True
         ):
             table["elpd"][part], table["reliable"][part], own_variance, converged = found
-            table["refitted"][part] = True
+            table["refitted"][part], variances[part] = True, 0.0
             variance += own_variance
             problems += [] if converged else ["A refit did not converge."]
-    if count := int((~table["reliable"]).sum()):
-        worst = observed.labels[np.where(table["reliable"], np.inf, table["elpd"]).argmin()]
-        cause = (
-            "Even after refits, few draws carry" if table["refitted"].any() else "PSIS failed for"
-        )
-        problems.append(
-            f"{cause} {count:,} of {observed} (such as {worst}), so the score may be off."
-        )
-        problems += ["Pass folds=10 to refit without them."] * (can_refit and not folds)
+    left, refitted = failed[~table["refitted"][failed]], failed[table["refitted"][failed]]
+    if len(weak := refitted[~table["reliable"][refitted]]):
+        problems.append(f"Even after refits, few draws carry {_listed(weak, observed)}")
+    if len(left):
+        problems.append(f"PSIS failed for {_listed(left, observed)}")
+        slow = "" if folds == 0 else " Each refit takes about as long as the sampling."
+        problems += [f"Pass folds={_FOLDS} to refit without them.{slow}"] * can_refit
     if units.bias > error_of_sum(table["elpd"], observed.counts):
         problems.append(
             f"Simulated densities may lower the score by {units.bias:.1f}: give the family a "
             "smaller `tolerance=`."
         )
-    variance += units.bias**2
+    variance += variances.sum() + units.bias**2
     frame = pd.DataFrame(table, observed.labels)
     frame.insert(1, "count", observed.counts.astype(np.int64))
     gain = float((fitted - table["elpd"]) @ observed.counts)
@@ -216,66 +216,25 @@ def _thinned(units: Units, posterior: xr.Dataset) -> xr.Dataset:
     return posterior.isel(draw=evenly_spaced(posterior.sizes["draw"], each))
 
 
-def _by_importance(
-    units: Units, posterior: xr.Dataset, folds: int
-) -> tuple[dict[str, np.ndarray], Floats, float]:
-    """Columns of the table; each unit's score when left in; and the Monte Carlo variance."""
-    counts, chains = units.observed.counts, posterior.sizes["chain"]
-    draws, size = chains * posterior.sizes["draw"], len(counts)
-    elpd, fitted, shapes = np.empty((3, size))
-    reliable, influence = np.empty(size, bool), np.zeros(draws)
-    step, limit = max(1, _CELLS_AT_ONCE // draws), min(1 - 1 / math.log10(draws), 0.7)
-    for entries in np.split(
-        np.arange(size), range(units.at_once or step, size, units.at_once or step)
-    ):
-        block = units.log_likelihood(posterior, entries)
-        for first in range(0, len(entries), step):
-            some, logs = entries[first : first + step], block[:, first : first + step].T.copy()
-            if not (finite := np.isfinite(logs).all(axis=1)).all():
-                label = units.observed.labels[some[finite.argmin()]]
-                raise ValueError(f"The log-likelihood of {label} is not finite in every draw.")
-            # Units with equal data have equal scores, and a sum tells them apart from others.
-            keys = np.einsum("ud,d->u", logs, np.sqrt(np.arange(2, draws + 2)))
-            _, distinct, copies = np.unique(keys, return_index=True, return_inverse=True)
-            found, totals = np.empty((4, len(distinct))), np.bincount(copies, counts[some])
-            for part in blocks(len(distinct), draws):
-                own = logs[distinct[part]]
-                weights, left_out, k = _weighed(own, 1.0 if size > _MANY_UNITS else 1e-9)
-                even = weights.max(axis=1) * _LEAST_EFFECTIVE < 1
-                passed = np.where(np.isnan(k), even, k <= limit)
-                found[:, part] = left_out, _log_sum(own) - math.log(draws), k, passed
-                influence += (totals[part] * (passed | (not folds))) @ weights
-            elpd[some], fitted[some], shapes[some], reliable[some] = found[:, copies]
-    columns = {"elpd": elpd, "pareto_k": shapes, "refitted": np.zeros(size, bool)}
-    return columns | {"reliable": reliable}, fitted, _variance(influence, chains)
+def _listed(entries: Ints, observed: Observed) -> str:
+    names = ", ".join(map(str, observed.labels[entries[:_NAMED]]))
+    more = " and others in the table" if len(entries) > _NAMED else ""
+    return f"{len(entries):,} of {observed} ({names}{more}), so the score may be off."
 
 
-def _weighed(logs: Floats, least_range: float) -> tuple[Floats, Floats, Floats]:
-    """Units × draws of normalised weights; each unit's score; its Pareto k if a tail was fitted."""
-    lowest, shapes = logs.min(axis=1), np.full(len(logs), np.nan)
-    weights = np.exp(lowest[:, np.newaxis] - logs)
-    scores = lowest - np.log(weights.mean(axis=1))  # unsmoothed, it is the harmonic mean
-    weights /= weights.sum(axis=1, keepdims=True)
-    for place in np.flatnonzero(logs.max(axis=1) - lowest > least_range):
-        with suppress(ValueError), np.errstate(all="ignore"):  # a tail of equal weights
-            smooth, shapes[place] = array_stats.psislw(logs[place])
-            if np.isfinite(smooth).all():
-                weights[place] = np.exp(smooth)
-                scores[place] = _log_sum((smooth + logs[place])[np.newaxis])[0]
-    return weights, scores, shapes
+def _affordable_refits(units: Units, posterior: xr.Dataset) -> int:
+    """A refit is taken to need the iterations that the fit did. No clock, so that seeds repeat."""
+    kept, attrs = min(posterior.sizes["draw"], MAX_KEPT_DRAWS), posterior.attrs
+    iterations = _CHAINS * (attrs.get("tuning_steps", 0) + kept * attrs.get("thin", 1))
+    each = _ITERATION_SECONDS + _ROW_SECONDS * units.rows * units.cost
+    return 1 + int(_REFIT_SECONDS / (_FIT_SECONDS + iterations * each))
 
 
-def _log_sum(logs: Floats) -> Floats:
-    peak = logs.max(axis=1)
-    return peak + np.log(np.exp(logs - peak[:, np.newaxis]).sum(axis=1))
-
-
-def _variance(weights: Floats, chains: int) -> float:
-    """Of a sum of logs of means, from each draw's share of those means, added up."""
-    if np.ptp(weights) == 0:
-        return 0.0
-    by_chain = len(weights) * weights.reshape(chains, -1)
-    return float(array_stats.mcse(by_chain, chain_axis=0, draw_axis=1)) ** 2
+def _parts(failed: Ints, folds: int, made: int) -> list[Ints]:
+    """Deal the first units to the refits that are `made`, as many to each as with all `folds`."""
+    made = min(made, folds, len(failed))
+    dealt = failed[: made * math.ceil(len(failed) / folds)]
+    return [np.sort(dealt[first::made]) for first in range(made)]
 
 
 def _by_refit(
@@ -284,10 +243,10 @@ def _by_refit(
     """The entries' scores, which are reliable, the variance of their sum, and convergence."""
     specification = units.without(entries)
     assert specification is not None
-    request = Request(None, None, 4, 1, 1, rng, False)
+    request = Request(None, None, _CHAINS, 1, 1, rng, False)
     post, diagnosis = sample_and_diagnose(specification.model(), request, {})
     logs = units.log_likelihood(_thinned(units, post["posterior"].to_dataset()), entries).T
     weights = special.softmax(logs, axis=1)
-    reliable = (weights**2).sum(axis=1) * _LEAST_EFFECTIVE < 1
-    variance = _variance(units.observed.counts[entries] @ weights, request.chains)
-    return _log_sum(logs) - math.log(logs.shape[1]), reliable, variance, diagnosis.converged
+    reliable = (weights**2).sum(axis=1) * LEAST_EFFECTIVE < 1
+    variance = variance_of_sum(units.observed.counts[entries] @ weights, request.chains)
+    return log_sum(logs) - math.log(logs.shape[1]), reliable, variance, diagnosis.converged

@@ -22,7 +22,7 @@ def compare(
     criteria: str | Iterable[str] | None = None,
     by: str | None = None,
     unit: str | None = None,
-    folds: int = 10,
+    folds: int | None = None,
     var_name: str | None = None,
     random_seed: int | np.random.Generator | None = 0,
     progressbar: bool = True,

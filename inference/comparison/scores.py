@@ -24,7 +24,7 @@ class Options:
     criteria: tuple[str, ...]
     by: str | None
     unit: str | None
-    folds: int
+    folds: int | None
     var_name: str | None
 
 
@@ -32,7 +32,7 @@ def read_options(
     criteria: str | Iterable[str] | None,
     by: str | None,
     unit: str | None,
-    folds: int,
+    folds: int | None,
     var_name: str | None,
 ) -> Options:
     named = CRITERIA if criteria is None else [criteria] if isinstance(criteria, str) else criteria

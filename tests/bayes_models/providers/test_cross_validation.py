@@ -131,6 +131,21 @@ def test_a_table_of_totals_leaves_out_the_same_patients_as_their_rows():
     assert (left.data.outcome.tolist(), left.data.size.tolist()) == ([2, 9, 0], [29, 40, 19])
 
 
+def test_a_slow_model_refits_its_most_influential_failure_and_names_the_rest():
+    table = example("gaussian")
+    table.loc[[3, 20], "y"] = [-25.0, 40.0]
+    model = bm.provider_model("y ~ 1", table, provider="provider", effects="normal")
+    post = fit(model)
+    failed = np.flatnonzero(~inference.loo(model, post, folds=0).table["reliable"])
+    post["posterior"].attrs["thin"] = 1000
+    found = inference.loo(model, post)
+    assert failed.tolist() == [3, 20]
+    assert np.flatnonzero(found.table["refitted"]).tolist() == [20]
+    assert f"PSIS failed for 1 of {len(table)} patients (3)" in repr(found)
+    assert "Pass folds=10" in repr(found)
+    assert inference.loo(model, post, folds=10).table["refitted"][failed].all()
+
+
 def test_a_patient_on_whom_psis_fails_is_refitted():
     table = example("gaussian").assign(y=lambda t: t["y"].mask(t.index == 20, 7.0))
     priors = bm.ProviderPriors(

@@ -9,6 +9,7 @@ import xarray as xr
 from scipy import special, stats
 
 import inference
+from inference.comparison import importance
 from inference.comparison.stacking import stacking_weights
 from tests.inference.comparison.evidence.cases import SHAPE, assert_evidence, tree
 from tests.inference.normal_mean import NormalMean
@@ -61,6 +62,21 @@ def test_scores_and_weights_are_arviz_own(fits, result):
         assert (ours.error, ours.effective_parameters) == pytest.approx((each.se, each.p))
     weights = arviz_stats.compare(theirs, round_to="none")["weight"]
     np.testing.assert_allclose(result.weights(), weights[result.table.index], atol=0.02)
+
+
+def test_even_weights_among_many_units_are_left_raw_at_no_loss(monkeypatch):
+    y = np.random.default_rng(0).normal(size=600) * np.r_[[8.0] * 10, np.ones(590)]
+    model, post = fitted(y)
+    found, draws = inference.loo(model, post), post["posterior"]["mean"].size
+    monkeypatch.setattr(importance, "_MANY_UNITS", len(y))
+    smoothed = inference.loo(model, post)
+    raw = found.table["pareto_k"].isna()
+    assert 0 < raw.sum() < len(y)
+    assert smoothed.table["pareto_k"][raw].max(skipna=False) < 0.5
+    pd.testing.assert_frame_equal(found.table[~raw], smoothed.table[~raw])
+    np.testing.assert_allclose(found.table["elpd"], smoothed.table["elpd"], rtol=0, atol=1 / draws)
+    assert abs(found.elpd - smoothed.elpd) < found.monte_carlo_error
+    assert abs(found.elpd - NormalMean(y).left_out.sum()) < 4.5 * found.monte_carlo_error
 
 
 @pytest.mark.parametrize("scale", [1, 2500, 10**7])

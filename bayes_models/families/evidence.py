@@ -17,8 +17,8 @@ from inference.comparison.evidence.result import Evidence
 from inference.comparison.evidence.space import Values
 from inference.comparison.evidence.symmetry import Symmetry, axes_along, own_values
 
-#: About how long simulated likelihoods may take in all, and the fewest draws to leave for that.
-_SIMULATION_SECONDS, _FEWEST_DRAWS = 20.0, 2000
+#: About how long a row's density takes under one component, and how much each column adds.
+_SECONDS_EACH, _SECONDS_A_COLUMN = 3e-9, 0.8e-9
 
 
 def integrate_components(
@@ -54,8 +54,6 @@ def integrate_components(
     labels = Symmetry(axes, exchangeable, features, f"{dims[0]}s")
     symmetries = [labels] if len(exchangeable) > 1 else []
     charts: dict[str, Callable[[Floats], Chart]] = {basis.name: basis.chart for basis in bases}
-    seconds_each = joint.simulation_seconds * len(joint) * posterior.sizes[dims[0]]
-    posterior = _affordable(posterior, seconds_each)
     for part in joint.parts:
         if "unmixing" in part.parameters:
             posterior, chart = fix_rotation(part, posterior)
@@ -63,20 +61,15 @@ def integrate_components(
     for basis in bases:
         posterior = basis.prepared(posterior)
         symmetries += basis.symmetries(model)
-    likelihood = Likelihood(log_likelihood, [*needs, *joint.parameters])
+    each = _SECONDS_EACH + _SECONDS_A_COLUMN * len(joint.columns) + joint.simulation_seconds
+    seconds = each * len(joint) * posterior.sizes[dims[0]]
+    likelihood = Likelihood(log_likelihood, [*needs, *joint.parameters], seconds=seconds)
     found = integrate(model, posterior, rng, likelihood, symmetries, charts)
     return found.times(noise)
 
 
 def _already_fitted(chart: Chart, pilot: Floats) -> Chart:
     return chart
-
-
-def _affordable(posterior: xr.Dataset, seconds_each: float) -> xr.Dataset:
-    """Fewer draws, if each likelihood is slow to simulate. A draw takes four of them."""
-    count = posterior.sizes["chain"] * posterior.sizes["draw"]
-    stride = min(4 * count * seconds_each / _SIMULATION_SECONDS, count / _FEWEST_DRAWS)
-    return posterior.isel(draw=slice(None, None, max(1, int(stride))))
 
 
 def _simulation_noise(each_row: float, root_rows: float) -> Evidence:

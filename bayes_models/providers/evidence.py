@@ -31,6 +31,8 @@ _DROP = 18.0
 _MOST_NODES = 20_000
 #: Rows × draws in one call, so that Ctrl-C is heard.
 _CELLS_AT_ONCE = 10_000_000
+#: About how long a row takes in one draw, and a provider's quadrature beside its rows.
+_ROW_SECONDS, _PROVIDER_SECONDS = 1e-8, 6e-7
 
 
 class Table(NamedTuple):
@@ -52,7 +54,8 @@ def provider_evidence(
         )
     posterior = required(posterior)
     needs = [n for n in ("intercept", "base_sd", "noise_sd", "coef") if n in model.named_vars]
-    likelihood = Likelihood(MarginalLikelihood(data, posterior), needs, ["deviation"])
+    seconds = _ROW_SECONDS * len(data.outcome) + _PROVIDER_SECONDS * len(data.providers)
+    likelihood = Likelihood(MarginalLikelihood(data, posterior), needs, ["deviation"], seconds)
     found = integrate(model, posterior, rng, likelihood)
     return replace(found, data=data_digest([data.outcome]))
 

@@ -1,5 +1,6 @@
 """Each model's own route to its evidence, against enumeration, closed forms and simulation."""
 
+import itertools
 from dataclasses import replace
 from functools import partial
 
@@ -12,10 +13,9 @@ from scipy import special, stats
 import bayes_models as bm
 import inference
 from bayes_models.families.elliptical.evidence import Loadings, Orientations
-from bayes_models.families.elliptical.priors import default_priors
 from bayes_models.providers.evidence import MarginalLikelihood
 from bayes_models.selection import evidence as selection
-from inference.comparison.evidence import batches
+from inference.comparison.evidence import batches, bridge
 from inference.comparison.evidence.integral import integrate
 from inference.sampling.contract import find_specification
 from tests.inference.comparison.evidence.cases import assert_coverage, assert_evidence, tree
@@ -81,9 +81,21 @@ def test_hidden_markov_model_by_enumeration(counts, states):
     assert_evidence(evidence(model), truth)
 
 
+def test_a_costly_model_uses_fewer_draws_unless_they_are_asked_for(monkeypatch):
+    monkeypatch.setattr(bridge, "_SECONDS", 0.0)
+    model, truth = tiny_mixture(pd.DataFrame({"n": FAR}), 3, FAR)
+    post = sample(model)
+    few, every = inference.evidence(model, post), inference.evidence(model, post, draws=1000)
+    assert_evidence(few, truth, 0.1)
+    assert every.error < few.error
+    assert ("Pass `draws=`" in repr(few), "Pass `draws=`" in repr(every)) == (True, False)
+
+
 @pytest.mark.calibration
-@pytest.mark.parametrize("kind", ["mixture", "markov"])
-def test_errors_cover_with_the_fast_samplers(kind, calibration_scale):
+@pytest.mark.parametrize("kind", ["mixture", "markov", "costly markov"])
+def test_errors_cover_with_the_fast_samplers(kind, calibration_scale, monkeypatch):
+    if kind == "costly markov":
+        monkeypatch.setattr(bridge, "_SECONDS", 0.0)
     table = pd.DataFrame({"n": NEAR})
     model, truth = tiny_mixture(table, 3, NEAR) if kind == "mixture" else tiny_markov(FAR, 2)
     seeds = range(100 if calibration_scale > 1 else 2)
@@ -134,36 +146,49 @@ def test_blank_rows_have_an_evidence_of_one(name, calibration_scale):
     assert_evidence(found, 0.0, 0.15)
 
 
-def prior_likelihoods(model, cells, own_volumes, rng, count=200_000):
-    """Of two components with one shape and their own axes, at draws of the prior."""
-    specification, d = find_specification(model), cells.shape[1]
+def prior_likelihoods(model, cells, own_volumes, rng, count=400_000):
+    """Of two components with one shape and their own axes, at draws of the prior.
+
+    Labels are summed and means integrated out. Drawn means would seldom lie close enough to a row
+    to show the mass at tiny variances.
+    """
+    specification, (rows, d) = find_specification(model), cells.shape
     priors = specification.data.rows.joint.parts[0].priors
     weight = rng.dirichlet([specification.mixing.concentration.density.typical / 2] * 2, count)
-    spread = np.sqrt(priors.variances / rng.exponential(size=(count, 2, 1)))
+    mean_variance = priors.variances / rng.exponential(size=(count, 2, 1))
     typical = np.exp(rng.uniform(*np.log(priors.bounds), (count, 1, d)))
-    precision = rng.chisquare(3, (count, 1, d)) / (3 * typical)
+    variance = 3 * typical / rng.chisquare(3, (count, 1, d))
     if own_volumes:
-        precision = precision * rng.chisquare(3, (count, 2, 1)) / 3
+        variance = 3 * variance / rng.chisquare(3, (count, 2, 1))
     axes = np.linalg.qr(rng.normal(size=(count, 2, d, d)))[0]
-    gaps = (priors.standardise(cells) - rng.normal(0, spread)[:, :, None]) @ axes
-    logs = stats.norm.logpdf(gaps, 0, precision[:, :, None] ** -0.5).sum(axis=3)
-    return (weight[..., None] * np.exp(logs) / priors.scale.prod()).sum(axis=1).prod(axis=1)
+    scatter = (axes * variance[:, :, None]) @ axes.mT
+
+    def joint(members):
+        """The chance that these rows all fall in each component, times their density there."""
+        own, size = priors.standardise(cells)[list(members)], sum(members)
+        if size == 0:
+            return np.ones((count, 2))
+        centre = own.mean(axis=0)
+        between = scatter / size + mean_variance[..., None] * np.eye(d)
+        logs = np.linalg.slogdet(between)[1] + np.linalg.solve(between, centre) @ centre
+        logs += (np.square((own - centre) @ axes).sum(axis=2) / variance).sum(axis=2)
+        logs += (size - 1) * np.log(variance).sum(axis=2) + d * np.log(size * (2 * np.pi) ** size)
+        return weight**size * np.exp(-logs / 2)
+
+    # The same place from the other end holds the other rows.
+    parts = [joint(members) for members in itertools.product([False, True], repeat=rows)]
+    total = sum(one[:, 0] * other[:, 1] for one, other in zip(parts, parts[::-1], strict=True))
+    return total / priors.scale.prod() ** rows
 
 
 @pytest.mark.calibration
 @pytest.mark.parametrize(("covariance", "columns"), [("EEV", 2), ("EEV", 3), ("VEV", 2)])
 def test_orientations_agree_with_the_prior_mean_of_the_likelihood(
-    covariance, columns, calibration_scale, monkeypatch
+    covariance, columns, calibration_scale
 ):
     """The oracle uses no chart, symmetry or prior density."""
     if calibration_scale == 1:
         pytest.skip("compiles the moves of orientations")
-
-    def narrowed(*arguments):
-        """Under the default range, tiny variances carry mass that prior draws seldom reach."""
-        return replace(default_priors(*arguments), bounds=np.tile([[0.1], [1.0]], columns))
-
-    monkeypatch.setattr("bayes_models.families.elliptical.family.default_priors", narrowed)
     rng = np.random.default_rng(0)
     cells = rng.normal(size=(4, columns)).cumsum(axis=1)
     table = pd.DataFrame(cells).add_prefix("x")

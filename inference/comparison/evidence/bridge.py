@@ -10,7 +10,7 @@ from scipy.optimize import brentq
 from scipy.special import expit
 
 from inference.arrays import Floats
-from inference.comparison.evidence.proposal import fit_normal
+from inference.comparison.evidence.proposal import Normal, fit_normal
 from inference.comparison.evidence.result import Evidence
 
 #: From points × coordinates to the unnormalised log-density of each point.
@@ -24,42 +24,64 @@ MAX_R_HAT = 1.1
 #: In standard errors: how far the draws may depart from what the log-density implies.
 MAX_MISFIT = 5.0
 _FOLDS = 5
+#: A costly density is first evaluated at as many draws as this time allows, but at no fewer than
+#: these in all and in each chain. They are doubled until the estimate is reliable to this error.
+_SECONDS, _FEWEST, _FEWEST_EACH, _ENOUGH_ERROR = 1.0, 200, 20, 0.1
 
 
-def bridge(draws: Floats, log_density: LogDensity, rng: np.random.Generator) -> Evidence:
-    """Estimate the log of a density's integral from its draws, shaped (chain, draw, coordinate)."""
-    chains, length, dimension = draws.shape
-    at_draws, at_proposals = _log_ratios(draws.reshape(-1, dimension), log_density, rng)
-    found = solve_bridge(at_draws.reshape(chains, length), at_proposals)
-    return replace(found, problems=_chain_problems(draws, log_density) or found.problems)
-
-
-def _log_ratios(
-    draws: Floats, log_density: LogDensity, rng: np.random.Generator
-) -> tuple[Floats, Floats]:
-    """Log of the warped density over the proposal's, at the draws and at as many proposals.
+def bridge(
+    draws: Floats, log_density: LogDensity, rng: np.random.Generator, seconds_each: float = 0.0
+) -> Evidence:
+    """Estimate the log of a density's integral from its draws, shaped (chain, draw, coordinate).
 
     A proposal fitted to the draws that it is compared with would bias the estimate. So each fold
     gets one fitted to the two folds before it, in a ring. No two folds serve each other, which
     would correlate their errors.
+
+    `seconds_each` is a guess at the cost of a point. No clock is read, so that seeds repeat.
     """
-    folds = np.array_split(draws, _FOLDS)
-    ratios = []
-    for place, fold in enumerate(folds):
-        normal = fit_normal(np.concatenate([folds[place - 2], folds[place - 1]]))
-        points = np.concatenate([fold, normal.draw(rng, len(fold))])
-        logs = log_density(np.concatenate([points, 2 * normal.centre - points])).reshape(2, -1)
-        if not np.isfinite(logs[0, : len(fold)]).all():
-            raise ValueError(
-                "The model's log-density is not finite at some of the draws, so they are not "
-                "draws of this model."
-            )
-        # Far in the tails, overflow gives NaN or +inf where the density is nil.
-        logs = np.where(np.isfinite(logs), logs, -np.inf)
-        warped = np.logaddexp(*logs) - np.log(2)
-        ratios.append((warped - normal.log_density(points)).reshape(2, -1))
-    at_draws, at_proposals = np.concatenate(ratios, axis=1)
-    return at_draws, at_proposals
+    chains, length, dimension = draws.shape
+    flat = draws.reshape(-1, dimension)
+    folds = np.array_split(np.arange(len(flat)), _FOLDS)
+    normals = [fit_normal(flat[np.r_[folds[k - 2], folds[k - 1]]]) for k in range(_FOLDS)]
+    ratios, done = np.empty((2, len(flat))), np.zeros(len(flat), bool)
+    problems = _chain_problems(draws, log_density)
+    for stride in _strides(chains, length, seconds_each):
+        wanted = np.tile(np.arange(length) % stride == 0, chains)
+        for fold, normal in zip(folds, normals, strict=True):
+            new = fold[wanted[fold] & ~done[fold]]
+            ratios[:, new] = _log_ratios(flat[new], normal, log_density, rng)
+        done = wanted
+        found = solve_bridge(ratios[0, done].reshape(chains, -1), ratios[1, done])
+        if problems or (found.reliable and found.error < _ENOUGH_ERROR):
+            break
+    notes = (f"Uses one draw in {stride}, to save time. Pass `draws=` for more.",) * (stride > 1)
+    return replace(found, problems=problems or found.problems, notes=notes)
+
+
+def _strides(chains: int, length: int, seconds_each: float) -> list[int]:
+    """Powers of two, down to 1. A draw takes four evaluations."""
+    most, strides = min(chains * length / _FEWEST, length / _FEWEST_EACH), [1]
+    while 4 * chains * length * seconds_each > strides[0] * _SECONDS and 2 * strides[0] <= most:
+        strides.insert(0, 2 * strides[0])
+    return strides
+
+
+def _log_ratios(
+    draws: Floats, normal: Normal, log_density: LogDensity, rng: np.random.Generator
+) -> Floats:
+    """Log of the warped density over the proposal's, at the draws and at as many proposals."""
+    points = np.concatenate([draws, normal.draw(rng, len(draws))])
+    logs = log_density(np.concatenate([points, 2 * normal.centre - points])).reshape(2, -1)
+    if not np.isfinite(logs[0, : len(draws)]).all():
+        raise ValueError(
+            "The model's log-density is not finite at some of the draws, so they are not "
+            "draws of this model."
+        )
+    # Far in the tails, overflow gives NaN or +inf where the density is nil.
+    logs = np.where(np.isfinite(logs), logs, -np.inf)
+    warped = np.logaddexp(*logs) - np.log(2)
+    return np.reshape(warped - normal.log_density(points), (2, -1))
 
 
 class _Mean(NamedTuple):

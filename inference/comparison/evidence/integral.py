@@ -19,6 +19,8 @@ from inference.comparison.evidence.space import Space, Values
 from inference.comparison.evidence.symmetry import Region, Symmetry, find_symmetries
 
 MAX_DIMENSION = 3000
+#: An attribute of a posterior whose draws must all be used, however costly the likelihood.
+ALL_DRAWS = "use_all_draws"
 #: Regions and charts are fitted to this share of each chain, which then takes no further part.
 _PILOT_SHARE = 0.1
 
@@ -29,12 +31,14 @@ class Likelihood(NamedTuple):
     """A model's own code for the log-likelihood of many draws, in place of the declared one.
 
     It is given the free variables and the Deterministics that it `needs`. Free variables that it
-    has `integrated` out are left out of the draws, and their priors with them.
+    has `integrated` out are left out of the draws, and their priors with them. `seconds` is
+    about how long one draw takes.
     """
 
     log: Callable[[Values], Floats]
     needs: Sequence[str] = ()
     integrated: Sequence[str] = ()
+    seconds: float = 0.0
 
 
 def integrate(
@@ -88,15 +92,16 @@ def integrate(
         return logs
 
     points = np.concatenate(parts, axis=1, dtype=float).reshape(chains, length - skipped, -1)
+    seconds = likelihood.seconds if likelihood and not posterior.attrs.get(ALL_DRAWS) else 0.0
     with np.errstate(all="ignore"):  # proposals reach far into the tails
-        result = bridge(points, log_density, rng)
+        result = bridge(points, log_density, rng, seconds)
         if declared and result.reliable:
             shapes = {name: each.shape[1:] for name, each in unconstrained.items()}
             flat = points.reshape(-1, points.shape[2])
             missed = narrow_necks(flat, log_density, shapes) if diverged else ()
             missed = missed or missed_modes(flat, log_density, result.log, shapes, rng)
             result = replace(result, problems=missed)
-    return replace(result, notes=tuple(symmetry.note for symmetry in symmetries))
+    return replace(result, notes=(*(symmetry.note for symmetry in symmetries), *result.notes))
 
 
 def _flat_draws(posterior: xr.Dataset, variables: list[Any]) -> Values:

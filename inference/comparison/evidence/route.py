@@ -12,7 +12,7 @@ from pymc.backends.arviz import find_observations
 from pytensor.tensor import TensorType
 
 from inference.arguments import require_whole
-from inference.comparison.evidence.integral import integrate
+from inference.comparison.evidence.integral import ALL_DRAWS, integrate
 from inference.comparison.evidence.priors import prior_correction, refuse_unnormalised
 from inference.comparison.evidence.result import Evidence, data_digest
 from inference.sampling.contract import find_specification
@@ -21,6 +21,7 @@ from inference.sampling.provenance import check_data, check_origin, check_variab
 from inference.sampling.tasks import one_blas_thread
 
 MIN_DRAWS, MIN_CHAIN_LENGTH = 100, 20
+_MOST_DRAWS = 5000
 #: Above this share of divergent transitions, the draws are taken to have missed some of the mass.
 MAX_DIVERGENT = 0.005
 
@@ -54,7 +55,7 @@ def evidence(
     model: pm.Model,
     post: xr.DataTree | None = None,
     *,
-    draws: int = 5000,
+    draws: int | None = None,
     normalised: str | Iterable[str] = (),
     renormalise: str | Iterable[str] = (),
     random_seed: int | np.random.Generator | None = 0,
@@ -71,7 +72,8 @@ def evidence(
         A model from ``bayes_models``, or any PyMC model with continuous free variables; and its
         draws, from any sampler. A linear selection model that can be enumerated needs no draws.
     draws
-        Use at most this many draws of each chain, evenly spaced. Time is in proportion.
+        Use this many draws of each chain at most, evenly spaced. Time is in proportion. By default
+        5,000, but a costly model from ``bayes_models`` stops once its error is below 0.1.
     normalised
         Names of terms that have all their constants: Potentials that are log-likelihoods, and
         priors with a ``logp`` of your own.
@@ -95,7 +97,8 @@ def evidence(
     (True, True)
     """
     specification = find_specification(model)
-    require_whole("draws", draws, MIN_CHAIN_LENGTH)
+    most = _MOST_DRAWS if draws is None else draws
+    require_whole("draws", most, MIN_CHAIN_LENGTH)
     vouched, reshaping = ([n] if isinstance(n, str) else list(n) for n in (normalised, renormalise))
     reference = None if specification is None else specification.declare()
     posterior = None
@@ -105,8 +108,9 @@ def evidence(
             check_data(model, post)
         else:
             check_origin(model, post, specification, reference)
-        stride = math.ceil(post["posterior"].sizes["draw"] / draws)
+        stride = math.ceil(post["posterior"].sizes["draw"] / most)
         posterior = post["posterior"].to_dataset().isel(draw=slice(None, None, stride))
+        posterior = posterior.assign_attrs({ALL_DRAWS: draws is not None})
 
     rng, divergent = np.random.default_rng(random_seed), _divergent_share(post)
     with one_blas_thread():

@@ -47,14 +47,34 @@ def test_regression_without_compiling(g_prior, monkeypatch):
     assert_evidence(inference.evidence(case.model, case.posterior(1)), case.truth, 0.01)
 
 
-@pytest.mark.parametrize("correlation", [0.0, 0.8])
-def test_errors_cover_for_a_skewed_density(correlation):
+@pytest.mark.parametrize(("correlation", "seconds_each"), [(0.0, 0), (0.8, 0), (0.8, 1)])
+def test_errors_cover_for_a_skewed_density(correlation, seconds_each):
     def run(seed):
         rng = np.random.default_rng(seed)
         shares = special.ndtr(normal_chains(rng, (*SHAPE, 3), correlation))
-        return bridge(np.log(-np.log(shares)), lambda x: (x - np.exp(x)).sum(axis=1), rng)
+        return bridge(np.log(-np.log(shares)), skewed, rng, seconds_each)
 
     assert_coverage([run(seed) for seed in range(100)], 0.0)
+
+
+def skewed(x):
+    return (x - np.exp(x)).sum(axis=1)
+
+
+@pytest.mark.calibration
+def test_a_costly_density_takes_more_draws_until_its_error_is_small(calibration_scale):
+    """With these many coordinates the first error is near the limit, where stopping could bias."""
+
+    def run(seed, size):
+        rng = np.random.default_rng(seed)
+        return bridge(np.log(rng.exponential(size=(*SHAPE, size))), skewed, rng, 1.0)
+
+    assert "one draw in 8" in run(0, 3).notes[0]
+    assert "one draw in 8" not in " ".join(run(0, 100).notes)
+    found = [run(seed, 45) for seed in range(10 * calibration_scale)]
+    print({each.notes for each in found})
+    assert max(each.error for each in found) < 0.1
+    assert_coverage(found, 0.0)
 
 
 @pytest.mark.calibration

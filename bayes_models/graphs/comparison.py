@@ -14,6 +14,8 @@ from inference.comparison.units import Observed, Units, hash_cells
 class GraphRows(Units):
     """Each row that is not wholly blank, with its blanks and factors integrated out."""
 
+    at_once = 5000  # each call assembles every draw's precision matrix again
+
     def __init__(self, data: GraphData, structure: Structure, unit: str | None) -> None:
         tables.require_choice("unit", unit, [None, "row"])
         self._data, self._structure = data, structure
@@ -25,6 +27,8 @@ class GraphRows(Units):
         data, rows = self._data, self._kept[entries]
         unknowns = Unknowns(data.standard[rows], len(self._structure.factors))
         count = posterior.sizes["chain"] * posterior.sizes["draw"]
-        normals = joint_normals(data, self._structure, posterior, count)
-        standard = np.array([unknowns.log_density(*normal) for normal in normals])
-        return standard - ~data.blank[rows] @ np.log(data.scales)
+        logs = np.empty((count, len(rows)))
+        for draw, normal in enumerate(joint_normals(data, self._structure, posterior, count)):
+            logs[draw] = unknowns.log_density(*normal)
+        logs -= ~data.blank[rows] @ np.log(data.scales)
+        return logs

@@ -5,6 +5,7 @@ copy of each of the J others with probability 1 / (α + J), and normal with the 
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -16,13 +17,15 @@ from scipy import special
 
 from bayes_models import tables
 from bayes_models.likelihood import by_row
-from bayes_models.providers.data import ProviderData
+from bayes_models.providers.data import ProviderData, inverse_link
 from bayes_models.providers.evidence import MarginalLikelihood, Table
 from bayes_models.providers.sampler import state
 from bayes_models.providers.sampler.likelihood import log_likelihood, summarise_rows
 from inference.arrays import Floats, Ints
+from inference.comparison.predictive_loss import Replicates
 from inference.comparison.units import Observed, Units, hash_cells
 from inference.compiled import kernel
+from inference.decisions.draws import blocks
 from inference.sampling.contract import Specification, frozen
 
 if TYPE_CHECKING:
@@ -97,20 +100,44 @@ def pointwise(specification: "ProviderSpecification", posterior: xr.Dataset) -> 
     return by_row(posterior, len(data.outcome), density)
 
 
+def replicates(
+    specification: "ProviderSpecification", posterior: xr.Dataset
+) -> Iterator[Replicates]:
+    """The moments of each row's outcome given its provider's effect, for the predictive loss."""
+    data, draws = specification.data, _Draws(specification, posterior)
+    shape = posterior.sizes["chain"], posterior.sizes["draw"], -1
+    for rows in blocks(len(data.outcome), len(draws.effects)):
+        each = inverse_link(data.family, _linear_predictor(data, draws, rows)).reshape(shape)
+        if data.family == "gaussian":
+            yield Replicates(data.outcome[rows], each, draws.shared["noise_sd"].reshape(shape) ** 2)
+        else:
+            mean = data.size[rows] * each
+            variance = mean if data.family == "poisson" else mean * (1 - each)
+            yield Replicates(data.outcome[rows], mean, variance)
+
+
+def _linear_predictor(data: ProviderData, draws: _Draws, rows: Ints | slice) -> Floats:
+    eta = draws.shared["coef"] @ data.covariates[rows].T
+    eta += draws.effects.take(draws.columns[data.provider_index[rows]], axis=1)
+    eta += data.offset[rows]
+    return eta
+
+
 def _given_effects(
     data: ProviderData, draws: _Draws, rows: Ints, y: Floats, size: Floats
 ) -> Floats:
     """Draws × rows: the log-density of these outcomes and sizes at those rows' covariates."""
-    eta = draws.effects[:, draws.columns[data.provider_index[rows]]]
-    eta = eta + draws.shared["coef"] @ data.covariates[rows].T
-    eta += data.offset[rows]
+    eta = _linear_predictor(data, draws, rows)
     if data.family == "gaussian":
         sd = draws.shared["noise_sd"][:, np.newaxis]
         return -0.5 * ((y - eta) / sd) ** 2 - np.log(math.sqrt(2 * math.pi) * sd)
     if data.family == "poisson":
         return y * eta - size * np.exp(eta) + (special.xlogy(y, size) - special.gammaln(y + 1))
     ways = -np.log1p(size) - special.betaln(y + 1, size - y + 1)
-    return y * eta - size * (np.maximum(eta, 0) + np.log1p(np.exp(-np.abs(eta)))) + ways
+    for some in blocks(len(eta), len(rows)):  # in the processor's cache, and in place
+        own = eta[some]
+        own[:] = y * own - size * (np.maximum(own, 0) + np.log(1 + np.exp(-np.abs(own)))) + ways
+    return eta
 
 
 class _ProviderUnits(Units):

@@ -1,6 +1,6 @@
 """The provider model as PyMC declares it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
@@ -10,13 +10,14 @@ import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
 
-from bayes_models.providers.comparison import pointwise, provider_units
+from bayes_models.providers.comparison import pointwise, provider_units, replicates
 from bayes_models.providers.data import ProviderData
 from bayes_models.providers.evidence import provider_evidence
 from bayes_models.providers.prediction import predict_rows
 from bayes_models.providers.priors import ResolvedPriors
 from bayes_models.providers.sampler.chain import ProviderSampler
 from inference.comparison.evidence.result import Evidence
+from inference.comparison.predictive_loss import Replicates
 from inference.comparison.units import Units
 from inference.sampling.contract import Specification, frozen
 from inference.sampling.provenance import checked_specification
@@ -97,6 +98,9 @@ class ProviderSpecification(Specification):
 
     def pointwise_log_likelihood(self, post: xr.DataTree) -> tuple[str, xr.DataArray]:
         return "outcome", pointwise(self, post["posterior"].to_dataset())
+
+    def replicates(self, post: xr.DataTree) -> Iterator[Replicates]:
+        return replicates(self, post["posterior"].to_dataset())
 
     def observing(self, values: Mapping[str, np.ndarray]) -> Self:
         outcome = frozen(np.array(values["outcome"], float))

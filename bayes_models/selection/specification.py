@@ -1,7 +1,7 @@
 """What every selection model shares, whatever its prior on the coefficients."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import xarray as xr
+from scipy.special import ndtr
 
 from bayes_models.likelihood import by_row
 from bayes_models.selection.averaging import CoefficientDraws, predict_outcome
@@ -18,6 +19,7 @@ from bayes_models.selection.data import SelectionData
 from bayes_models.selection.model_prior import ModelPrior
 from inference.arrays import Bools, Floats
 from inference.comparison.evidence.result import Evidence
+from inference.comparison.predictive_loss import Replicates
 from inference.sampling.contract import Specification
 from inference.sampling.edits import find_edit
 from inference.sampling.provenance import checked_specification
@@ -105,6 +107,19 @@ class SelectionSpecification(Specification):
         posterior = post["posterior"].to_dataset()
         density = partial(self.units(posterior, None).log_likelihood, posterior)
         return "outcome", by_row(posterior, len(self.data.outcome), density)
+
+    def replicates(self, post: xr.DataTree) -> Iterator[Replicates]:
+        """For ``inference.predictive_loss``."""
+        data, draws = self.data, CoefficientDraws.from_posterior(post)
+        chains, first = post["posterior"].sizes["chain"], 0
+        for block in draws.linear_predictors(data.predictors * data.scales):
+            observed, first = data.outcome[first : first + len(block)], first + len(block)
+            eta = block.T.reshape(chains, -1, len(block))
+            if draws.noise_sd is None:
+                chance = ndtr(eta)
+                yield Replicates(observed, chance, chance * (1 - chance))
+            else:
+                yield Replicates(observed, eta, draws.noise_sd.reshape(chains, -1, 1) ** 2)
 
     def enumerate_unedited(self, model: pm.Model, top: int, cores: int | None) -> Enumeration:
         """As `enumerate`, but refuse a model whose edits the enumeration would ignore."""

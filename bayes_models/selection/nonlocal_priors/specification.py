@@ -1,6 +1,6 @@
 """Selection with a non-local prior, as PyMC declares it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,11 +8,8 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
-import xarray as xr
-from scipy.special import ndtr
 
 from bayes_models import tables
-from bayes_models.selection.averaging import CoefficientDraws
 from bayes_models.selection.data import COLLINEAR
 from bayes_models.selection.nonlocal_priors import densities
 from bayes_models.selection.nonlocal_priors.basis import Basis
@@ -23,7 +20,6 @@ from bayes_models.selection.nonlocal_priors.prediction import predict_classes
 from bayes_models.selection.nonlocal_priors.sampler.chain import NonlocalSampler
 from bayes_models.selection.specification import SelectionSpecification
 from inference.arrays import Bools
-from inference.comparison.predictive_loss import Replicates
 
 _NOTABLE_INFLATION = 1.25
 
@@ -164,19 +160,6 @@ class NonlocalSpecification(SelectionSpecification):
         if self.data.family == "gaussian":
             return super().predict(model, post, new_data, **options)
         return predict_classes(self.data, self.coefficient_draws(model, post), new_data, **options)
-
-    def replicates(self, post: xr.DataTree) -> Iterator[Replicates]:
-        """For ``inference.predictive_loss``."""
-        data, draws = self.data, CoefficientDraws.from_posterior(post)
-        chains, first = post["posterior"].sizes["chain"], 0
-        for block in draws.linear_predictors(data.predictors * data.scales):
-            observed, first = data.outcome[first : first + len(block)], first + len(block)
-            eta = block.T.reshape(chains, -1, len(block))
-            if draws.noise_sd is None:
-                chance = ndtr(eta)
-                yield Replicates(observed, chance, chance * (1 - chance))
-            else:
-                yield Replicates(observed, eta, draws.noise_sd.reshape(chains, -1, 1) ** 2)
 
 
 def _log_full_rank(predictors: Any, active: Any) -> Any:

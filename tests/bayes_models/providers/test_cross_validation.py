@@ -1,11 +1,13 @@
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 from scipy import special, stats
 
 import bayes_models as bm
 import inference
 from inference.comparison.fits import checked_fit
+from inference.sampling.contract import find_specification
 from tests.bayes_models.providers.cases import FORMULA, OUTCOMES, example, fit
 from tests.monte_carlo import standard_error
 
@@ -133,7 +135,7 @@ def test_a_table_of_totals_leaves_out_the_same_patients_as_their_rows():
 
 def test_a_slow_model_refits_its_most_influential_failure_and_names_the_rest():
     table = example("gaussian")
-    table.loc[[3, 20], "y"] = [-25.0, 40.0]
+    table.loc[[3, 20], "y"] = [-36.0, 40.0]
     model = bm.provider_model("y ~ 1", table, provider="provider", effects="normal")
     post = fit(model)
     failed = np.flatnonzero(~inference.loo(model, post, folds=0).table["reliable"])
@@ -144,6 +146,25 @@ def test_a_slow_model_refits_its_most_influential_failure_and_names_the_rest():
     assert f"PSIS failed for 1 of {len(table)} patients (3)" in repr(found)
     assert "Pass folds=10" in repr(found)
     assert inference.loo(model, post, folds=10).table["refitted"][failed].all()
+
+
+@pytest.mark.parametrize("outcome", OUTCOMES)
+def test_replicates_have_the_moments_of_the_declared_outcome(outcome):
+    model = bm.provider_model(FORMULA, example(outcome), provider="provider", **OUTCOMES[outcome])
+    post = fit(model)
+    (found,) = find_specification(model).replicates(post.isel(chain=[1], draw=[7]))
+    draw = post["posterior"].isel(chain=1, draw=7)
+    given = pm.do(
+        model,
+        {
+            name: draw[name].values
+            for name in ("provider_effect", "coef", "noise_sd")
+            if name in draw
+        },
+    )
+    simulated = pm.draw(given["outcome"], 2000, random_seed=0, mode="FAST_COMPILE")
+    for terms in (simulated - found.mean[0], (simulated - found.mean[0]) ** 2 - found.variance[0]):
+        assert (abs(terms.mean(axis=0)) < 5 * stats.sem(terms) + 2e-3).all()
 
 
 def test_a_patient_on_whom_psis_fails_is_refitted():

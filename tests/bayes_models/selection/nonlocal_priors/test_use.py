@@ -237,9 +237,11 @@ def test_bad_requests_for_predictions_are_named(diagnosis):
         bm.predict(other, post, table)
 
 
-@each_family
-def test_the_predictive_loss_agrees_with_simulated_replicates(family):
-    model, post = fit("y ~ a + c", example(family), family=family, prior="mom")
+@pytest.mark.parametrize(
+    ("family", "prior"), [("gaussian", "mom"), ("probit", "mom"), ("gaussian", "g")]
+)
+def test_the_predictive_loss_agrees_with_simulated_replicates(family, prior):
+    model, post = fit("y ~ a + c", example(family), family=family, prior=prior)
     known = inference.predictive_loss(model, post)
     with model:
         pm.Potential("nothing", pm.math.constant(0.0))  # an edit, so replicates are simulated

@@ -24,8 +24,7 @@ class Slots(NamedTuple):
 
 def assign(slots: Slots, gains: Floats) -> Bools:
     """The exact optimum. A pair that gains nothing is never chosen."""
-    chosen = np.zeros(len(gains), bool)
-    pairs = np.flatnonzero(gains > 0)
+    chosen, pairs = _settle_clear_pairs(slots, gains)
     if not len(pairs):
         return chosen
     left, right = (np.unique(side[pairs], return_inverse=True)[1] for side in slots)
@@ -43,6 +42,32 @@ def assign(slots: Slots, gains: Floats) -> Bools:
         members = order[starts[number] : starts[number + 1]]
         chosen[pairs[members]] = _solve(left[members], right[members], gains[pairs[members]])
     return chosen
+
+
+def _settle_clear_pairs(slots: Slots, gains: Floats) -> tuple[Bools, Ints]:
+    """Choose each pair that gains more than its best two rivals, and return those left open.
+
+    Every optimum has such a pair. Without them a long chain of rivals falls apart, and the solver's
+    time grows as the square of a chain's length.
+    """
+    chosen, pairs = np.zeros(len(gains), bool), np.flatnonzero(gains > 0)
+    while before := len(pairs):
+        rivals = sum(_best_rivals(side[pairs], gains[pairs]) for side in slots)
+        chosen[clear := pairs[gains[pairs] > rivals]] = True
+        for side in slots:
+            pairs = pairs[~np.isin(side[pairs], side[clear])]
+        if len(pairs) > 0.9 * before:
+            break
+    return chosen, pairs
+
+
+def _best_rivals(side: Ints, gains: Floats) -> Floats:
+    """For the best pair of each slot, the gain of the next best, or 0. Infinite for the others."""
+    order, rivals = np.lexsort((-gains, side)), np.empty(len(gains))
+    shared = np.diff(side[order]) == 0
+    rivals[order] = np.append(np.where(shared, gains[order[1:]], 0.0), 0.0)
+    rivals[order[1:][shared]] = np.inf
+    return rivals
 
 
 def _solve(left: Ints, right: Ints, gains: Floats) -> Bools:

@@ -42,6 +42,16 @@ def test_linear_losses_reach_the_enumerated_optimum(constraint, review):
         assert (options == (decision == "link")).all(axis=1).any()
 
 
+def test_settling_clear_pairs_keeps_the_optimum_of_a_long_chain():
+    rng, left = np.random.default_rng(2), np.repeat(np.arange(400), 3)
+    slots = assignment.Slots(left, left + np.tile([0, 1, 2], 400))
+    gains = rng.dirichlet([0.3] * 4, 400)[:, :3].ravel().round(2)
+    assert len(assignment._settle_clear_pairs(slots, gains)[1]) < len(gains) / 2
+    chosen, whole = assignment.assign(slots, gains), assignment._solve(*slots, gains)
+    assert gains[chosen].sum() == pytest.approx(gains[whole].sum())
+    assert all(np.bincount(side[chosen]).max() == 1 for side in slots)
+
+
 def test_large_components_are_solved_as_small_ones_are(monkeypatch):
     rng = np.random.default_rng(1)
     slots = assignment.Slots(*np.divmod(rng.choice(300**2, 1500, replace=False), 300))

@@ -1,6 +1,6 @@
 """Bayes actions under any loss: the action of least posterior expected loss."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from html import escape
 from typing import Any
@@ -82,15 +82,14 @@ def bayes_actions(
     [23]
     """
     if isinstance(loss, pd.DataFrame):
-        losses, units, labels = _look_up(_loss_matrix(loss), actions, draws)
+        parts, units, labels = _look_up(_loss_matrix(loss), actions, draws)
     elif not callable(loss):
         raise TypeError("`loss` must be a function of an action and the draws, or a DataFrame.")
     else:
         labels = _action_labels([] if actions is None else actions)
-        losses, units = _evaluate(loss, labels, draws)
-    losses = np.moveaxis(losses, -1, 1)
-    parts = (losses[:, rows].copy() for rows in blocks(len(units), losses[0, 0].size))
-    return _summarise(parts, losses.min(axis=0).mean(axis=(1, 2)), units, labels, exact=False)
+        parts, units = _evaluate(loss, labels, draws)
+    compared = ((*_compare(part, exact=False), part.min(axis=0).mean((1, 2))) for part in parts)
+    return _summarise(compared, units, labels)
 
 
 def classify(
@@ -125,12 +124,12 @@ def classify(
             f"and has {matrix.columns.tolist()}."
         )
     costs = matrix.to_numpy()[:, [matrix.columns.tolist().index(each) for each in classes]]
-    parts = (
-        np.tensordot(costs, chance[:, rows], 1) for rows in blocks(len(units), chance[0, 0].size)
+    exact, least = isinstance(probabilities, pd.DataFrame), costs.min(axis=0)
+    compared = (
+        (*_compare(np.tensordot(costs, part, 1), exact), least @ part.mean(axis=(2, 3)))
+        for part in (chance[:, rows] for rows in blocks(len(units), chance[0, 0].size))
     )
-    informed = costs.min(axis=0) @ chance.mean(axis=(2, 3))
-    exact = isinstance(probabilities, pd.DataFrame)
-    return _summarise(parts, informed, units, matrix.index, exact)
+    return _summarise(compared, units, matrix.index)
 
 
 def _action_labels(actions: Iterable[Hashable]) -> pd.Index:
@@ -163,8 +162,8 @@ def _checked(draws: Any) -> UnitDraws:
 
 def _look_up(
     matrix: pd.DataFrame, actions: Iterable[Hashable] | None, draws: Any
-) -> tuple[Floats, pd.Index, pd.Index]:
-    """Losses shaped (action, chain, draw, unit), for draws of states: numbers or text."""
+) -> tuple[Iterator[Floats], pd.Index, pd.Index]:
+    """Blocks of losses shaped (action, unit, chain, draw), for draws of states: numbers or text."""
     labels = matrix.index if actions is None else _action_labels(actions)
     if len(unknown := labels.difference(matrix.index, sort=False)):
         raise ValueError(f"The loss table has no row for the action {unknown[0]!r}.")
@@ -175,19 +174,26 @@ def _look_up(
     column_of = {state: column for column, state in enumerate(matrix.columns)}
     if lacking := [state for state in seen.tolist() if state not in column_of]:
         raise ValueError(f"The loss table has no column for the state {lacking[0]!r}.")
-    columns = np.array([column_of[state] for state in seen], int)[codes].reshape(states.shape)
+    places = np.array([column_of[state] for state in seen], np.min_scalar_type(len(column_of)))
+    columns: Any = places[codes].reshape(states.shape)
     if isinstance(draws, xr.DataArray):
         columns = draws.copy(data=columns)
     elif isinstance(draws, pd.DataFrame):
         columns = pd.DataFrame(columns, columns=draws.columns)
-    checked = _checked(columns)
-    return matrix.loc[labels].to_numpy()[:, checked.values], checked.units, labels
+    checked, costs = _checked(columns), matrix.loc[labels].to_numpy()
+    return (costs.take(part, axis=1) for part in _by_unit(checked)), checked.units, labels
+
+
+def _by_unit(draws: UnitDraws) -> Iterator[np.ndarray]:
+    """Blocks shaped (unit, chain, draw)."""
+    values = np.moveaxis(draws.values, -1, 0)
+    return (values[rows] for rows in blocks(len(values), values[0].size))
 
 
 def _evaluate(
     loss: Callable[[Any, Any], ArrayLike], actions: pd.Index, draws: Any
-) -> tuple[Floats, pd.Index]:
-    """Losses shaped (action, chain, draw, unit). An action may cost the same in every draw."""
+) -> tuple[Iterator[Floats], pd.Index]:
+    """Blocks of losses, as from `_look_up`. An action may cost the same in every draw."""
     if isinstance(draws, xr.DataTree):
         draws = (draws["posterior"] if "posterior" in draws.children else draws).to_dataset()
     elif not isinstance(draws, xr.Dataset | xr.DataArray | pd.DataFrame):
@@ -210,7 +216,8 @@ def _evaluate(
             raise ValueError(f"In the loss of action {action!r}: {error}") from None
     if len({each.values.shape for each in checked}) > 1:
         raise ValueError("The loss must have the same shape for every action.")
-    return np.stack([each.values for each in checked], dtype=float), checked[0].units
+    parts = zip(*map(_by_unit, checked), strict=True)
+    return (np.array(part, float) for part in parts), checked[0].units
 
 
 def _class_probabilities(given: Any) -> tuple[Floats, pd.Index, pd.Index]:
@@ -241,12 +248,10 @@ def _class_probabilities(given: Any) -> tuple[Floats, pd.Index, pd.Index]:
 
 
 def _summarise(
-    parts: Iterable[Floats], informed: Floats, units: pd.Index, actions: pd.Index, exact: bool
+    compared: Iterable[tuple[np.ndarray, ...]], units: pd.Index, actions: pd.Index
 ) -> Actions:
-    """Each part is (action, unit, chain, draw); `informed` is the loss if the truth were known."""
-    risk, error, lead_error, settled = map(
-        np.concatenate, zip(*(_compare(part, exact) for part in parts), strict=True)
-    )
+    """For each block of units: what `_compare` gives, and the loss if the truth were known."""
+    risk, error, lead_error, settled, informed = map(np.concatenate, zip(*compared, strict=True))
     least, second = np.sort(risk, axis=1)[:, :2].T
     table = {
         "action": actions[risk.argmin(axis=1)],

@@ -23,15 +23,18 @@ from inference.sampling.contract import Draws
 MAX_CELLS = 200_000_000
 #: Sticks are broken until no more than this is left, which a sum of weights cannot hold.
 _ROUNDING = 1e-17
+#: Atoms for those sticks are drawn with the units' own. This many are usually enough.
+_SPARE_ATOMS = 64
 
 
 def complete_links(
     data: MixtureData, mixing: Mixing, posterior: xr.Dataset, rng: np.random.Generator
 ) -> Draws:
     units, leading = len(data.unit_rows), (posterior.sizes["chain"], posterior.sizes["draw"])
+    joint = data.rows.joint
     with pm.Model(model=None) as prior:
-        prior.add_coord(COMPONENT, length=units)
-        data.rows.joint.declare(COMPONENT)
+        prior.add_coord(COMPONENT, length=units + _SPARE_ATOMS)
+        joint.declare(COMPONENT)
     names = [variable.name for variable in prior.free_RVs + prior.deterministics]
     atoms = [name for name in names if by_component(prior, name)]
     given = [variable for variable in prior.free_RVs if variable.name not in atoms]
@@ -45,25 +48,28 @@ def complete_links(
         )
     mode = Mode(linker="py", optimizer=None)  # compiling would take longer than drawing
     seed = int(rng.integers(2**63))
+    # PyTensor would factorise matrices one by one, so the families compute the Deterministics.
+    drawn = [n for n in atoms if prior[n] in prior.free_RVs or n in joint.parameters]
     from_prior = pm.compile(
-        given, [prior[n] for n in atoms], random_seed=seed, mode=mode, on_unused_input="ignore"
+        given, [prior[n] for n in drawn], random_seed=seed, mode=mode, on_unused_input="ignore"
     )
 
-    completed = []
-    for number in range(len(stored[SIZE])):
+    completed: dict[str, np.ndarray] = {}
+    for number, place in enumerate(np.ndindex(leading)):
         draw = {name: values[number] for name, values in stored.items()}
         draw.setdefault("concentration", np.float64(mixing.concentration.density.typical))
 
         def new_atoms(draw: Draws = draw) -> Draws:
-            return dict(zip(atoms, from_prior(*(draw[v.name] for v in given)), strict=True))
+            new = draw | dict(zip(drawn, from_prior(*(draw[v.name] for v in given)), strict=True))
+            derived = joint.unpack(*joint.pack({n: new[n][np.newaxis] for n in joint.parameters}))
+            return {name: new[name] if name in drawn else derived[name][0] for name in atoms}
 
-        completed.append(
-            {name: draw[name] for name in names} | _complete(data, draw, new_atoms, rng)
-        )
-    return {
-        name: np.reshape([each[name] for each in completed], (*leading, *np.shape(first)))
-        for name, first in completed[0].items()
-    }
+        whole = {name: draw[name] for name in names} | _complete(data, draw, new_atoms, rng)
+        for name, values in whole.items():
+            if name not in completed:
+                completed[name] = np.empty((*leading, *values.shape), values.dtype)
+            completed[name][place] = values
+    return completed
 
 
 def _complete(
@@ -71,11 +77,11 @@ def _complete(
 ) -> Draws:
     rows, units, occupied = data.rows, len(data.unit_rows), draw[SIZE] > 0
     tail = _sticks(draw["weight"][~occupied].sum(), float(draw["concentration"]), rng)
-    fresh = [new_atoms() for _ in range(1 + -(-len(tail) // units))]
-    atoms = {
-        name: np.concatenate([draw[name][occupied], *(each[name] for each in fresh[1:])])
-        for name in fresh[0]
-    }
+    fresh = [new_atoms() for _ in range(-(-(units + len(tail)) // (units + _SPARE_ATOMS)))]
+    result, atoms = {}, {}
+    for name in fresh[0]:
+        result[name], spare = np.split(np.concatenate([each[name] for each in fresh]), [units])
+        atoms[name] = np.concatenate([draw[name][occupied], spare])
     weights = np.append(draw["weight"][occupied], tail)
     measure = draw | {name: values[: len(weights)] for name, values in atoms.items()}
     single = {
@@ -86,7 +92,6 @@ def _complete(
 
     numbers, used = pd.factorize(labels)
     openers = np.unique(numbers, return_index=True)[1]
-    result = {name: np.array(values) for name, values in fresh[0].items()}
     for name, values in result.items():
         values[openers] = atoms[name][used]
     result |= {"cluster": openers[numbers], "n_clusters": np.array(len(used))}

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, cast
 
 import numpy as np
@@ -11,11 +11,10 @@ import pymc as pm
 import xarray as xr
 
 from bayes_models.families.draws import affordable_draws
-from bayes_models.families.simulation import for_averages
 from bayes_models.markov import page, plots
 from bayes_models.markov.messages import add_filtered, best_path
 from bayes_models.markov.pointwise import pseudo_residuals
-from bayes_models.markov.posterior import Fit, Passes, read_fit
+from bayes_models.markov.posterior import Fit, Passes, averaged, read_fit
 from bayes_models.markov.powers import stationary
 from bayes_models.markov.series import Series
 from bayes_models.markov.specification import HiddenMarkovSpecification, draws_of
@@ -90,7 +89,7 @@ class Decoding:
         Those `given` the "earlier" rows are also independent in time. Those given all "others"
         are sharper at finding outliers. They are simulated, and reach about ±4.7 at most.
         """
-        return pseudo_residuals(self._series, self._fit, given, random_seed)
+        return pseudo_residuals(averaged(self._series, self._fit), self._fit, given, random_seed)
 
     def plot(self, columns: Sequence[Hashable] | None = None, sequence: Any = None) -> Any:
         """One `sequence` (by default the first) coloured by state, above the states' probabilities.
@@ -200,8 +199,7 @@ def _average(series: Series, fit: Fit) -> tuple[Floats, Floats, Ints]:
     The path follows mean odds. Under mean logarithms, a few draws in which a brief state lies far
     off would take it out of the path, however sure the others are.
     """
-    rows = series.rows._replace(joint=for_averages(series.rows.joint, fit.size))
-    passes = Passes(replace(series, rows=rows), fit.states, odds=True)
+    passes = Passes(averaged(series, fit), fit.states, odds=True)
     filtered, odds = np.zeros_like(passes.filter.filtered), np.zeros_like(passes.filter.odds)
     matrices = np.zeros_like(passes.chain.matrices)
     for _ in passes.each(fit):

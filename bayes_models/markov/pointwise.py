@@ -57,7 +57,7 @@ def pseudo_residuals(series: Series, fit: Fit, given: str, seed: int | None) -> 
     tables.require_choice("given", given, ["earlier", "others"])
     joint, rng = series.rows.joint, np.random.default_rng(seed)
     passes = Passes(series, fit.states, odds=True)
-    ranked = [_Ranks(part, rng) for part in joint.parts]
+    ranked = [_Ranks(part, fit.states, rng) for part in joint.parts]
     for draw in passes.each(fit):
         probabilities = passes.given_others() if given == "others" else passes.given_earlier()
         for ranks in ranked:
@@ -69,13 +69,14 @@ def pseudo_residuals(series: Series, fit: Fit, given: str, seed: int | None) -> 
 class _Ranks:
     """Sums, over draws, of the share of simulations below each of a family's cells."""
 
-    def __init__(self, part: BoundFamily, rng: np.random.Generator) -> None:
+    def __init__(self, part: BoundFamily, states: int, rng: np.random.Generator) -> None:
         self.part, self._total = part, np.zeros(part.values.shape[::-1])
         self._cells = self._on_a_line(part.values)
         self._ties = rng.random(self._cells.shape)  # places a discrete value within its step
         self._distinct = [np.unique(cells, return_inverse=True) for cells in self._cells]
-        rows = slice(None) if part.covariates else np.zeros(_SIMULATIONS, np.int64)
-        self._blank = JointFamily((part.take(rows),)).blank().parts[0]
+        rows = np.arange(len(part.values)) if part.covariates else np.zeros(_SIMULATIONS, np.int64)
+        self._blank = JointFamily((part.take(np.tile(rows, states)),)).blank().parts[0]
+        self._labels = np.repeat(np.arange(states), len(rows))
 
     def _on_a_line(self, values: Floats) -> Floats:
         """Columns × rows. A circle is cut opposite the column's mean."""
@@ -84,11 +85,11 @@ class _Ranks:
         return values.T.copy()
 
     def add(self, variables: Variables, probabilities: Floats, rng: np.random.Generator) -> None:
-        for state, weights in enumerate(probabilities):
-            labels = np.full(len(self._blank.values), state)
-            for _ in range(_SIMULATIONS_EACH if self.part.covariates else 1):
-                simulated = self._on_a_line(self._blank.fill(variables, labels, rng))
-                for column, values in enumerate(simulated):
+        for _ in range(_SIMULATIONS_EACH if self.part.covariates else 1):
+            simulated = self._on_a_line(self._blank.fill(variables, self._labels, rng))
+            for column, cells in enumerate(simulated):
+                by_state = cells.reshape(len(probabilities), -1)
+                for weights, values in zip(probabilities, by_state, strict=True):
                     self._total[column] += weights * self._share_below(column, values)
 
     def _share_below(self, column: int, simulated: Floats) -> Floats:

@@ -1,6 +1,7 @@
 """From a posterior by any sampler to relabelled draws, and passes over a series under each."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import xarray as xr
 from bayes_models.families.circular.angles import gathered
 from bayes_models.families.circular.family import BoundVonMises
 from bayes_models.families.draws import flat_draws
+from bayes_models.families.simulation import for_averages
 from bayes_models.markov import messages
 from bayes_models.markov.draws import SHARE, MarkovDraws
 from bayes_models.markov.filtering import filter_rows, new_filter
@@ -64,6 +66,13 @@ def relabelled(series: Series, posterior: xr.Dataset) -> xr.Dataset:
             dims = "chain", "draw", "state", part.name("angle_column")
             posterior = posterior.assign({name: (dims, angles.reshape(*shape, *angles.shape[1:]))})
     return posterior
+
+
+def averaged(series: Series, fit: Fit) -> Series:
+    """The series for passes whose results are averaged over these draws. See `for_averages`."""
+    return replace(
+        series, rows=series.rows._replace(joint=for_averages(series.rows.joint, fit.size))
+    )
 
 
 class Passes:

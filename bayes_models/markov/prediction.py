@@ -15,7 +15,7 @@ from bayes_models.families.levels import holds_levels
 from bayes_models.imputation import Imputations
 from bayes_models.likelihood import MAX_CELLS
 from bayes_models.markov.clock import read_times
-from bayes_models.markov.posterior import Fit, Passes, read_fit
+from bayes_models.markov.posterior import Fit, Passes, averaged, read_fit
 from bayes_models.markov.series import Series
 from bayes_models.markov.timeline import key_column, read_timeline, require_forward
 from inference.arguments import require_probability
@@ -49,7 +49,8 @@ def predict_rows(
     simulations = np.clip(_CELLS_AT_ONCE // (10 * len(new)), _FEWEST_SIMULATIONS, _MOST_SIMULATIONS)
     each, rng = -(-simulations // fit.size), np.random.default_rng(random_seed)
 
-    passes, probabilities = Passes(whole, fit.states, odds=False), np.zeros((fit.states, len(new)))
+    passes = Passes(averaged(whole, fit), fit.states, odds=False)
+    probabilities = np.zeros((fit.states, len(new)))
     labels = np.empty((fit.size, each, len(new)), np.uint8)
     for draw in passes.each(fit):
         probabilities += (predicted := passes.given_earlier()[:, new]) / fit.size

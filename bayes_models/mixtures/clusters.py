@@ -263,7 +263,7 @@ def _partition(
     draws = draws.thinned(int(np.clip(_MOST_LABELS // len(rows.joint), 20, 500)))
     rng = np.random.default_rng(0)
     labels = np.empty((len(draws.weights), len(rows.joint)), np.int16)
-    for block in weigh(rows.joint, draws, rows.known):
+    for block in weigh(for_averages(rows.joint, len(labels)), draws, rows.known):
         labels[block.draws, block.rows] = draw_labels(block.probabilities, rng)
     groups = summary_partition(labels, loss).labels.to_numpy()
     overlap = probabilities.groupby(groups).sum().to_numpy()

@@ -8,8 +8,7 @@ import math
 
 import numpy as np
 
-from bayes_models.numerics.cholesky import solve_lower, solve_upper
-from bayes_models.numerics.dot import dot
+from bayes_models.numerics.cholesky import factorise, solve_lower, solve_upper
 from inference.arrays import Floats
 from inference.subroutines import subroutine
 
@@ -20,12 +19,10 @@ def draw_reach(rng: np.random.Generator) -> float:
 
 
 @subroutine()
-def _factorise(information: Floats, gradient: Floats) -> float:
+def _whiten(information: Floats, gradient: Floats) -> float:
     """Overwrite them with L and L⁻¹ g. Returns log |L|, or NaN, which rejects the move."""
-    log_det = 0.0
+    log_det = 0.0 if factorise(information[: len(gradient)]) else math.nan
     for i in range(len(gradient)):
-        solve_lower(information, information[i, :i])
-        information[i, i] = math.sqrt(information[i, i] - dot(information[i, :i], information[i]))
         log_det += math.log(information[i, i])
     solve_lower(information, gradient)
     return log_det
@@ -36,7 +33,7 @@ def draw_move(
     rng: np.random.Generator, information: Floats, gradient: Floats, reach: float, move: Floats
 ) -> float:
     """Returns the move's log-density, up to a constant."""
-    total = _factorise(information, gradient)
+    total = _whiten(information, gradient)
     for i in range(len(move)):
         noise = rng.standard_normal()
         move[i] = reach * gradient[i] + math.sqrt(reach * (2.0 - reach)) * noise
@@ -50,7 +47,7 @@ def log_density(
     information: Floats, gradient: Floats, reach: float, move: Floats, factor: float
 ) -> float:
     """Of a multiple of a move, as `draw_move` would return it."""
-    total = _factorise(information, gradient)
+    total = _whiten(information, gradient)
     for i in range(len(move)):
         noise = -reach * gradient[i]
         for j in range(i, len(move)):

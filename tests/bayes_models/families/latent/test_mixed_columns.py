@@ -63,6 +63,13 @@ def test_an_unused_level_joins_its_neighbour_in_new_rows():
     np.testing.assert_array_equal(places[:, 0], [0, 0, 0, 1, 1, np.nan])
 
 
+def test_a_level_seen_only_in_rows_of_weight_zero_is_unused():
+    data = pd.DataFrame({"q": [1, 2, 3, 9]})
+    with pytest.warns(UserWarning, match="no row at the level 9"):
+        columns = read_columns(data, [], "q", np.array([2.0, 1.0, 1.0, 0.0]))
+    np.testing.assert_array_equal(columns.encode(data)[:, 0], [0, 1, 2, 2])
+
+
 def test_new_rows_must_keep_to_the_levels():
     columns = read_columns(pd.DataFrame({"q": [1, 2, 3]}), [], "q")
     with pytest.raises(ValueError, match=r"not among its levels \(1, 2, 3\) in row 1"):

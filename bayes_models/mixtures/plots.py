@@ -124,7 +124,7 @@ def pairs(fit: Fit, labels: pd.Series, columns: Sequence[Hashable] | None) -> An
                 levels = np.arange(np.nanmax(family.values[:, place]) + 1)
                 levels = levels[:: 1 + len(levels) // _MOST_SHARES]
                 axis.set_ticks(levels, _level_names(family, place, levels))
-        if holds_levels(part, x):
+        if row == size - 1 and (holds_levels(part, x) or _has_long_ticks(ax)):
             ax.tick_params("x", labelrotation=45)
         ax.set_xlabel(safe_label(columns[column], 24) if row == size - 1 else "")
         ax.set_ylabel(safe_label(columns[row + 1], 24) if column == 0 else "")
@@ -133,6 +133,11 @@ def pairs(fit: Fit, labels: pd.Series, columns: Sequence[Hashable] | None) -> An
         axes[0, 0].figure, handles, names, loc="outside right upper", title="Cluster", markerscale=2
     )
     return axes
+
+
+def _has_long_ticks(ax: "Axes") -> bool:
+    """Matplotlib spaces the ticks of an x axis for labels of about four characters."""
+    return max(map(len, ax.xaxis.get_major_formatter().format_ticks(list(ax.get_xticks())))) > 4
 
 
 def _mean_ellipsoids(fit: Fit, part: BoundFamily) -> tuple[Floats, Floats] | None:

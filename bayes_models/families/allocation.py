@@ -64,16 +64,21 @@ def weigh_block(
         for i in range(size):
             logs[j, i] = log_weight
     linked.add_log_density(table, slots, first, last, logs)
-    classes = known[first:last]
+    classes, highest = known[first:last], total
     for i in range(size):
-        peak[i], total[i] = -1e300, 0.0
+        highest[i] = -1e300
     for j in range(len(slots)):
-        slot = slots[j]
+        slot, higher = slots[j], block.odds[j]
         for i in range(len(classes)):
             if classes[i] != UNKNOWN and classes[i] != slot:
                 logs[j, i] = -np.inf
-        for i in range(size):
-            peak[i] = logs[j, i] if logs[j, i] > peak[i] else peak[i]
+        for i in range(size):  # in place, this compiles to masked stores, which some CPUs crawl on
+            higher[i] = logs[j, i] if logs[j, i] > highest[i] else highest[i]
+        highest = higher
+    for i in range(size):
+        peak[i] = highest[i]
+    for i in range(size):
+        total[i] = 0.0
     for j in range(len(slots)):
         _exponentiate(logs[j], peak, block.odds[j], total, size)
 

@@ -93,7 +93,10 @@ def complete(
         i = gaps[ROW, lane]
         size, copies = gaps[FOUND, lane] - COLUMNS, lines[COPIES, i]
         sd[lane] = 1.0 / math.sqrt(lines[WEIGHT, i])
-        if copies > 1.0 or not draw:
+        if size == 1 and not draw:
+            top = 1 + gaps[COLUMNS, lane]
+            gram[top, top] += copies * core.lane_matrix[0, 0, lane] ** 2
+        elif copies > 1.0 or not draw:
             copy_factor(core.lane_matrix, lane, size, factor)
             x = core.vectors[0, :size]
             for term in range(count_terms(size, copies, draw)):

@@ -121,7 +121,7 @@ def _move_shapes(core: Core, rng: np.random.Generator, slots: Ints, mode: int) -
             add_multiple(rate, multiplier(core, slot, d), core.spread[slot])
         if mode != KEEP:
             wishart.draw(rng, root, dof, rate, d, matrix, mode)
-        if mode != GIBBS:
+        if DRAW <= mode <= KEEP:
             log_ratio += wishart.log_density(
                 root, core.shape_dof, core.shape_rate, d, matrix, False
             )

@@ -8,6 +8,7 @@ import numpy as np
 from bayes_models.families.contract import Kernels, Members
 from bayes_models.families.elliptical.kernels.cholesky import Autoregression
 from bayes_models.families.elliptical.kernels.core import (
+    BASIS,
     BEST,
     DOF,
     DOF_RATE,
@@ -19,6 +20,7 @@ from bayes_models.families.elliptical.kernels.core import (
     MEAN_DOF,
     MEAN_PRECISION,
     STRIDE,
+    VOLUME,
     Core,
     dispatched,
     has,
@@ -31,6 +33,7 @@ from bayes_models.families.elliptical.kernels.linear import (
     copy,
     gamma,
     move_gamma,
+    residual,
     set_to,
 )
 from bayes_models.families.elliptical.kernels.loadings import Loadings
@@ -51,7 +54,7 @@ from inference.arrays import Floats, Ints
 from inference.references import refer_to
 from inference.subroutines import subroutine
 
-_EM_STEPS = 4
+_EM_STEPS, _EM_ERROR = 4, 0.3
 #: A slot holds outliers if it has at most this many rows, and they lie this far out.
 _FEW, _FAR = 5, 5.0
 
@@ -125,7 +128,7 @@ def _move_location(
     return log_ratio - 0.5 * strength[0] * _squared_length(core, mean)
 
 
-@subroutine()
+@subroutine(hot=True)
 def _start_spare(core: Core, slot: int, rows: Ints, weights: Floats) -> float:
     """Give the spare slot the start and the rows' means. Returns the share of cells seen."""
     spare = len(core.sizes) - 1
@@ -135,12 +138,12 @@ def _start_spare(core: Core, slot: int, rows: Ints, weights: Floats) -> float:
     mean = part(core, MEAN, spare)
     seen = cells = 0.0
     for c in range(len(mean)):
-        total = size = 0.0
+        column, total, size = core.values[c], 0.0, 0.0
         for e in range(len(rows)):
-            value = core.values[c, rows[e]]
-            cells += weights[e]
-            if value == value:
-                total, size = total + weights[e] * value, size + weights[e]
+            value, weight = column[np.uint64(rows[e])], weights[e]
+            total += weight * residual(value, 0.0)
+            size += weight if value == value else 0.0
+            cells += weight
         mean[c] = total / size if size else 0.0
         seen += size
     return seen / cells if seen else 0.0
@@ -178,13 +181,17 @@ def _propose_slot(
     if mode == DRAW and is_own(core, DOF):
         part(core, DOF, slot)[0] = gamma(rng, DOF_SHAPE, DOF_RATE)
     information = _start_spare(core, slot, rows, weights)
-    latent = heavy or information < 1.0 or core.factors > 0
-    for _ in range((_EM_STEPS if latent else 1) if information else 0):
+    # The estimate's error, in standard errors, shrinks at each step by about the share unseen.
+    error, unseen = math.sqrt(len(rows)), 1.0 if heavy or core.factors > 0 else 1.0 - information
+    for _ in range(_EM_STEPS if information else 0):
         _refresh(structure, core, spare)
         collect(form, core, rng, spare, rows, weights, False)
         recentre(core, spare)
-        for _ in range(2):
+        for _ in range(2 if has(core, VOLUME) or has(core, BASIS) else 1):
             move_covariance(structure, core, rng, numbers[spare : spare + 1], BEST)
+        error *= unseen
+        if error < _EM_ERROR:
+            break
     if heavy:  # latents carry off some of the information, so the proposal is widened
         information *= 1.0 - 2.0 / (part(core, DOF, slot)[0] + d + 2.0)
     core.sizes[spare] -= 1.0  # for the mean

@@ -9,11 +9,13 @@ from bayes_models.families.allocation import UNKNOWN, members_of, new_block, new
 from bayes_models.families.contract import BLOCK
 from bayes_models.families.draws import ComponentDraws, weigh
 from bayes_models.mixtures.data import Mixing, Rows
-from bayes_models.mixtures.sampler.split_merge import LINES
+from bayes_models.mixtures.sampler.pair import LINES
+from bayes_models.mixtures.sampler.regroup import CONFIRMED
 from bayes_models.mixtures.sampler.state import (
     SCALARS,
     SPARE,
     Entries,
+    Launches,
     Pair,
     Problem,
     Record,
@@ -24,6 +26,7 @@ from inference.arrays import Floats, Ints
 
 MAX_COMPONENTS = 1024
 _FIRST_SLOTS = 32
+_LAUNCHES = 1 + 24
 _STRAYS_FOR_EACH_MOVE = 16
 #: A component sits out a sweep if its weight is worth fewer rows than this.
 _LEAST_ROWS = 0.1
@@ -56,6 +59,7 @@ class Chain:
             pinned=len(self._pinned),
             plain=not len(known) and bool((counts == 1).all()),
             least_log_weight=least,
+            clones=1.0 if joint.keeps_latents else 8.0,
         )
         self._scalars, self._strays = np.zeros(1, SCALARS), np.zeros(0, np.int64)
         self._make_room(mixing.bound or rows.classes + _FIRST_SLOTS)
@@ -67,13 +71,19 @@ class Chain:
             chosen_rows=np.zeros(len(joint), np.int64),
             chosen_copies=np.zeros(len(joint)),
             parameters=np.zeros(self._linked.width),
+            launches=Launches(
+                np.zeros((_LAUNCHES, 2), np.int64),
+                np.zeros((_LAUNCHES, 2, self._linked.width)),
+                *np.ones((2, _LAUNCHES)),
+            ),
         )
 
     def _make_room(self, slots: int) -> None:
         """A new state with no weights, whose only entries are the labelled rows."""
         (joint, counts, known), pinned = self.rows, self._pinned
         self.slots, self._linked = slots, joint.link(slots + SPARE)
-        capacity = int(np.minimum(counts, slots).sum())
+        # Each regrouping can give a row one more entry, and grouping writes one past the end.
+        capacity = int(np.minimum(counts, slots + 2).sum())
         entries = Entries(
             np.zeros(capacity, np.int64), np.ones(capacity), np.zeros(capacity, np.int64)
         )
@@ -93,7 +103,7 @@ class Chain:
             listed=np.zeros(slots, np.int64),
             listed_log_weights=np.zeros(slots),
             cursors=np.zeros(slots, np.int64),
-            members=new_members(slots, capacity),
+            members=new_members(slots, capacity + 1),
             block=new_block(slots),
             labels=np.zeros(BLOCK, np.int64),
         )
@@ -155,6 +165,11 @@ class Chain:
         self._strays = single[np.argsort(logs[single])[: _STRAYS_FOR_EACH_MOVE * moves]]
         self.state = self.state._replace(strays=self._strays)
         self.problem = self.problem._replace(stray_moves=min(moves, len(single)))
+
+    @property
+    def has_rivals(self) -> bool:
+        """Whether warm-up met another grouping, as probable as to be worth going back to."""
+        return bool(self._scalars["rivals"][0] == CONFIRMED)
 
     def _restart(self, concentration: float) -> None:
         scalars = self._scalars[0]

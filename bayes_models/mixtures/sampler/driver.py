@@ -26,8 +26,8 @@ class MixtureSampler(FastSampler[Chain]):
         fixed = mixing.kind == "fixed"
         cost = sweep_seconds(self._rows, mixing.bound if fixed else 10)
         self._sweeps = int(np.clip(_ITERATION_SECONDS / cost * (1 if fixed else 2), 1, 16))
-        self._moves = 1 / 64 if fixed else (1.0 if cost < 1e-3 else 0.25)
-        cost *= self._sweeps * (1 + 1.5 * self._moves)
+        self._moves = 1 / 64 if fixed else 1 / 4
+        cost *= self._sweeps * (1 if fixed else 2.5 if cost < 1e-3 else 1.4)
         self.default_tune = 100 if cost < 1e-2 else 50
         self.first_draws = 500 if cost < 1e-3 else 250
         fewest = 4000 if rows.joint.keeps_latents else 2000
@@ -35,7 +35,8 @@ class MixtureSampler(FastSampler[Chain]):
         joint = self._rows.joint
         self._joint = joint.in_rounds() if fixed and mixing.bound > 1 else joint
         self._sweeps *= self._joint.round_length
-        self._moves /= self._joint.round_length
+        self._round = 1 / self._joint.round_length  # a sweep's share of one
+        self._moves *= self._round
 
     @property
     def derived(self) -> Mapping[str, tuple[str, ...]]:
@@ -48,14 +49,27 @@ class MixtureSampler(FastSampler[Chain]):
         state.go_to(position)
         if self._joint.round_length > 1:  # a sweep records before it updates
             state.advance(rng, 1, 0.0)
-        if self._mixing.kind != "fixed":
+        if self._mixing.kind == "fixed":
+            state.problem = state.problem._replace(regroups=self._round / 16, learning=True)
+        else:
             state.find_strays(int(np.clip(len(self._rows.joint) // 1000, 1, 24)))
+            state.problem = state.problem._replace(recalls=4, learning=True)
         return state
 
     def tune(self, state: Chain, rng: np.random.Generator, iterations: int) -> None:
         state.advance(rng, iterations * self._sweeps, min(4 * self._moves, 1.0))
 
+    def _fix_moves(self, state: Chain) -> None:
+        """Nothing adapts after warm-up. A fixed number regroups often only if that may pay."""
+        state.problem = state.problem._replace(learning=False)
+        if self._mixing.kind == "fixed":
+            new, kept = (1 / 64, 1 / 2) if state.has_rivals else (1 / 1024, 0.0)
+            rates = {"regroups": new * self._round, "revisits": kept * self._round}
+            state.problem = state.problem._replace(**rates)
+
     def draw(self, state: Chain, rng: np.random.Generator, draws: int, thin: int) -> Draws:
+        if state.problem.learning:
+            self._fix_moves(state)
         record = state.record(rng, draws, thin * self._sweeps, self._moves)
         if self._mixing.bound:
             return {"slots": record.slots, "scalars": record.scalars}

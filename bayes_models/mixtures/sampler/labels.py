@@ -8,8 +8,11 @@ from bayes_models.families.contract import BLOCK, Members
 from bayes_models.mixtures.sampler.state import SPARE, TRUE, Problem, State
 from bayes_models.numerics.binomial import binomial
 from bayes_models.numerics.logarithm import vector_log
-from inference.arrays import Floats
+from inference.arrays import Floats, Ints
 from inference.subroutines import subroutine
+
+#: With this few, a pass for each slot is quicker than one pass that keeps a cursor for each.
+_FEW_SLOTS = 4
 
 
 @subroutine()
@@ -64,13 +67,13 @@ def allocate(problem: Problem, state: State, rng: np.random.Generator) -> float:
         log_likelihood += _log_likelihood(problem, first, last, block.peak, block.total)
         if count > heavy:
             _add_up(block.odds[:heavy], block.total)
-        _choose(state, rng, heavy, last - first)
         if problem.plain and kept == 0:
-            rows, chosen = entries.rows[first:last], entries.slots[first:last]
-            for i in range(last - first):
-                rows[i], chosen[i] = first + i, state.labels[i]
-            done = last
+            _choose(state, rng, heavy, entries.slots[first:last])
+            rows, done = entries.rows[first:last], last
+            for i in range(len(rows)):
+                rows[i] = first + i
         else:
+            _choose(state, rng, heavy, state.labels[: last - first])
             done = _append(state, rng, heavy, first, last, done)
     for e in range(problem.pinned, kept):
         state.free[entries.rows[e]] += entries.copies[e]
@@ -103,19 +106,19 @@ def _add_up(odds: Floats, total: Floats) -> None:
 
 
 @subroutine(hot=True)
-def _choose(state: State, rng: np.random.Generator, count: int, size: int) -> None:
+def _choose(state: State, rng: np.random.Generator, count: int, labels: Ints) -> None:
     """One slot for each row of the block, by inversion without branches."""
-    odds, left, labels = state.block.odds, state.block.uniform[:size], state.labels
-    fill_uniform(rng, left)
+    odds, total, excess = state.block.odds, state.block.total, state.block.uniform[: len(labels)]
+    fill_uniform(rng, excess)
     slot = state.listed[0]
-    for i in range(size):
-        left[i] *= state.block.total[i]
+    for i in range(len(labels)):
+        excess[i] *= -total[i]
         labels[i] = slot
     for j in range(1, count):
-        slot = state.listed[j]
-        for i in range(size):
-            left[i] -= odds[j - 1, i]
-            labels[i] = slot if left[i] > 0.0 else labels[i]
+        step = state.listed[j] - state.listed[j - 1]
+        for i in range(len(labels)):
+            excess[i] = value = excess[i] + odds[j - 1, i]
+            labels[i] += step & (np.float64(value).view(np.int64) >> 63)  # if it is negative
 
 
 @subroutine(hot=True)
@@ -172,11 +175,18 @@ def group(problem: Problem, state: State) -> Members:
             members.edges[count + 1] = members.edges[count] + cursors[slot]
             cursors[slot] = members.edges[count]
             count += 1
-    for e in range(len(slots)):
-        own = np.uint64(slots[e])  # unsigned, so that no index is checked for being negative
+    # Places are unsigned, so that none is checked for being negative.
+    rows, grouped, sifting = entries.rows, members.rows, problem.plain and count <= _FEW_SLOTS
+    for j in range(count if sifting else 0):
+        slot, place = members.slots[j], np.uint64(members.edges[j])
+        for e in range(len(slots)):
+            grouped[place] = rows[e]  # the next row overwrites one that does not belong
+            place += np.uint64(slots[e] == slot)
+    for e in range(0 if sifting else len(slots)):
+        own = np.uint64(slots[e])
         place = np.uint64(cursors[own])
         cursors[own] += 1
-        members.rows[place] = entries.rows[e]
+        grouped[place] = rows[e]
         if not problem.plain:
             members.weights[place] = entries.copies[e]
     return Members(members.slots[:count], members.edges, members.rows, members.weights)

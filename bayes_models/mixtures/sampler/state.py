@@ -30,6 +30,7 @@ SCALARS = np.dtype(
         ("unbroken", float),  # of a Dirichlet process: the weight not yet given to an atom
         ("dust", float),  # and that of atoms too light to be given a slot
         ("log_likelihood", float),  # summed over sweeps, until someone resets it
+        ("rivals", np.int64),  # see regroup.py
     ]
 )
 
@@ -46,7 +47,13 @@ class Problem(NamedTuple):
     pinned: int  # the labelled rows, which are the first entries for good
     plain: bool  # every row counts once, and none is labelled
     least_log_weight: float  # lighter components sit out a sweep
+    clones: float  # how many times a launch counts each row
     stray_moves: int = 0  # in each sweep
+    recalls: int = 0  # after each split or merge
+    # In each sweep, on average: at most 1 of each, and only if no slot sits out. See regroup.py.
+    regroups: float = 0.0
+    revisits: float = 0.0
+    learning: bool = False  # in warm-up, when launches are kept
 
 
 class Entries(NamedTuple):
@@ -72,15 +79,25 @@ class State(NamedTuple):
     labels: Ints
 
 
+class Launches(NamedTuple):
+    """The latest launch, and then those kept from warm-up. See launch.py."""
+
+    anchors: Ints  # launches × sides: rows
+    parameters: Floats  # launches × sides × width
+    odds: Floats
+    keys: Floats  # a place is unused until its key is below 1
+
+
 class Pair(NamedTuple):
     """Scratch for a split or merge: the rows of the cluster or clusters, in rising order."""
 
     dense: Floats  # 3 × all rows, and 0 between moves
     rows: Ints
-    copies: Floats  # a line for each of the names in split_merge.py
+    copies: Floats  # a line for each of the names in pair.py
     chosen_rows: Ints
     chosen_copies: Floats
     parameters: Floats
+    launches: Launches
 
 
 class Record(NamedTuple):

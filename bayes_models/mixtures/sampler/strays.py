@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from bayes_models.families import linked
-from bayes_models.mixtures.sampler.split_merge import evaluate_block
+from bayes_models.mixtures.sampler.pair import evaluate_block
 from bayes_models.mixtures.sampler.state import ONE, SPARE, Pair, Problem, State
 from bayes_models.numerics.positive import accepts
 from inference.subroutines import subroutine

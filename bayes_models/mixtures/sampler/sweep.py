@@ -6,13 +6,17 @@ import numpy as np
 
 from bayes_models.families import linked
 from bayes_models.mixtures.sampler.labels import allocate, draw_from_prior, group
-from bayes_models.mixtures.sampler.split_merge import split_or_merge
+from bayes_models.mixtures.sampler.regroup import regroup, revisit
+from bayes_models.mixtures.sampler.split_merge import recall, split_or_merge
 from bayes_models.mixtures.sampler.state import SPARE, Pair, Problem, Record, State
 from bayes_models.mixtures.sampler.strays import move_strays
 from bayes_models.mixtures.sampler.weights import break_sticks, draw_weights, update_concentration
 from inference.compiled import kernel
 from inference.references import refer_to
 from inference.subroutines import subroutine
+
+#: Warm-up regroups this many times more often once it suspects a rival grouping.
+_HASTE = 8.0
 
 
 @kernel()
@@ -39,7 +43,7 @@ def _run(
 ) -> bool:  # fmt: skip
     scalars = state.scalars[0]
     while scalars.clock < until:
-        wanted = int(moves) + problem.stray_moves + 2
+        wanted = (int(moves) + 1) * (1 + problem.recalls) + problem.stray_moves + 1
         if problem.bound == 0 and not break_sticks(problem, state, rng, wanted):
             return False
         log_likelihood = allocate(problem, state, rng)
@@ -47,8 +51,15 @@ def _run(
         scalars.clock += 1
         if record.every and (scalars.clock - record.start) % record.every == 0:
             _keep(problem, state, record, rng, log_likelihood)
-        for _ in range(int(moves * scalars.clock) - int(moves * (scalars.clock - 1))):
+        for _ in range(_due(moves, scalars.clock)):
             split_or_merge(problem, state, pair, rng)
+            for _ in range(problem.recalls):
+                recall(problem, state, pair, rng)
+        haste = _HASTE if problem.learning and scalars.rivals else 1.0
+        if _due(haste * problem.regroups, scalars.clock):
+            regroup(problem, state, pair, rng)
+        if _due(problem.revisits, scalars.clock):
+            revisit(problem, state, pair, rng)
         if problem.stray_moves:
             move_strays(problem, state, pair, rng)
         members = group(problem, state)
@@ -56,6 +67,11 @@ def _run(
         update_concentration(problem, state, rng, len(members.slots))
         draw_weights(problem, state, rng)
     return True
+
+
+@subroutine(inline=True)
+def _due(rate: float, clock: int) -> int:
+    return int(rate * clock) - int(rate * (clock - 1))
 
 
 @subroutine()

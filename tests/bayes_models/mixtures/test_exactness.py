@@ -63,6 +63,27 @@ def test_sweeps_and_moves_match_enumeration(prior, rows, moves, strays):
         assert_mean(record.slots[np.newaxis, :, 0, 1], probabilities @ size)
 
 
+@pytest.mark.calibration
+@pytest.mark.parametrize("rows", ROWS)
+@pytest.mark.parametrize("move", ["regroups", "revisits", "sparse", "dirichlet"])
+def test_moves_tuned_in_warm_up_match_enumeration(move, rows, calibration_scale):
+    """Clusters sit out all sweeps, or most, so that the moves do the work."""
+    fixed = move not in PRIORS
+    model, rng = tiny("fixed" if fixed else move, rows), np.random.default_rng(1)
+    specification = find_specification(model)
+    chain = Chain(specification.data.rows.pooled(), specification.mixing)
+    chain.go_to_labels(
+        np.maximum(chain.rows.known, 0) if "labels" in rows else np.zeros(6, int), rng
+    )
+    chain.problem = chain.problem._replace(learning=True, regroups=1.0 * fixed)
+    chain.advance(rng, 500, 0.0 if fixed else 1.0)
+    rates = {"regroups": 0.0, move: 1.0} if fixed else {"recalls": 32}
+    least = np.log(0.25) if "labels" in rows else 0.0  # only a sweep gives a class its first row
+    chain.problem = chain.problem._replace(learning=False, least_log_weight=least, **rates)
+    record = chain.record(rng, 10_000 * calibration_scale, 8 if fixed else 4, 1 / 8)
+    assert_sizes_match(model, record.slots[np.newaxis, :, :, 1])
+
+
 def test_dirichlet_process_outgrows_its_first_slots(monkeypatch):
     monkeypatch.setattr("bayes_models.mixtures.sampler.chain._FIRST_SLOTS", 2)
     model = tiny("dirichlet", concentration=3.0)

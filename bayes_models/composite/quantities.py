@@ -89,7 +89,7 @@ def as_table(summary: xr.Dataset) -> pd.DataFrame:
 def with_posterior(summary: xr.Dataset, draws: xr.Dataset, noun: str) -> xr.Dataset:
     """Add the means and sds of the draws, whose components are matched to the summary's."""
     shared = [name for name in summary if name in draws]
-    over, names = ["chain", "draw"], pd.Index(["posterior_mean", "posterior_sd"], name="statistic")
+    over, names = ["chain", "draw"], xr.Variable("statistic", ["posterior_mean", "posterior_sd"])
     theirs = xr.concat([draws[shared].mean(over), draws[shared].std(over)], names)
     mean, sd = (summary[name].to_numpy()[0][:, np.newaxis] for name in ("mean", "sd"))
     other_mean, other_sd = (theirs[name].to_numpy()[0] for name in ("mean", "sd"))

@@ -31,6 +31,9 @@ from inference.sampling.contract import Specification, frozen
 if TYPE_CHECKING:
     from bayes_models.providers.specification import ProviderSpecification
 
+#: Integrating out an effect takes about as long as the densities of this many rows.
+_QUADRATURE_ROWS = 15
+
 
 def provider_units(
     specification: "ProviderSpecification", posterior: xr.Dataset, unit: str | None
@@ -182,7 +185,7 @@ class _Providers(_ProviderUnits):
         cells = np.add.reduceat(hash_cells([data.outcome[order]]), edges)
         labels = pd.Index(data.providers, name="provider")[kept]
         self.observed = Observed("provider", labels, np.ones(len(kept)), cells[kept], self._trials)
-        self.at_once = len(kept)
+        self.at_once, self.cost = len(kept), 1 + _QUADRATURE_ROWS * len(kept) / self.rows
 
     def log_likelihood(self, posterior: xr.Dataset, entries: Ints) -> Floats:
         data, draws = self._data, _Draws(self._specification, posterior)

@@ -25,7 +25,7 @@ from inference.sampling.tasks import one_blas_thread, require_executor, run_all
 
 MIN_DRAWS = 100
 #: Draws are thinned so that rows × draws is about this at most, but not below `_FEWEST_THINNED`.
-_MOST_CELLS, _FEWEST_THINNED = 50_000_000, 400
+_MOST_CELLS, _FEWEST_THINNED = 25_000_000, 400
 _MOST_DRAWS = 8000
 #: Unless `folds` is given: the most refits, and about how long those after the first may take.
 _FOLDS, _REFIT_SECONDS = 10, 4.0

@@ -41,7 +41,7 @@ def by_importance(
             weights, elpd[some], shapes[some] = smoother.weigh(logs)
             even = weights.max(axis=1) * LEAST_EFFECTIVE < 1
             reliable[some] = passed = np.where(np.isnan(shapes[some]), even, shapes[some] <= limit)
-            fitted[some] = log_sum(logs) - math.log(draws)
+            fitted[some] = _left_in(logs, weights)
             influence += (counts[some] * passed) @ weights
             for unit, own in zip(some[~passed], weights[~passed], strict=True):
                 variances[unit] = variance_of_sum(counts[unit] * own, chains)
@@ -79,6 +79,13 @@ def _smoothed(logs: Floats, score: float) -> tuple[float, float]:
         if np.isfinite(smooth).all():
             score = log_sum((smooth + logs)[np.newaxis])[0]
     return score, float(shape)
+
+
+def _left_in(logs: Floats, weights: Floats) -> Floats:
+    """The log of each unit's mean density. Dividing by raw weights is faster than exponentials."""
+    if weights.min() < 1e-300:
+        return log_sum(logs) - math.log(logs.shape[1])
+    return logs[:, 0] + np.log(weights[:, 0] * (1 / weights).mean(axis=1))
 
 
 def log_sum(logs: Floats) -> Floats:

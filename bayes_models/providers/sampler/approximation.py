@@ -85,6 +85,13 @@ class Approximation:
         total = self.curvature + 1e-9 * np.trace(self.curvature) * np.eye(len(self.coef))
         return float(linalg.eigvalsh(between, total)[-1])
 
+    def may_be_alike(self, family: Family) -> bool:
+        """Whether the χ² of the providers' peaks is within ten standard deviations of chance."""
+        peaks = self.peak_at_zero - self.mean_covariates @ self.coef
+        squares = self.information @ (peaks - np.average(peaks, weights=self.information)) ** 2
+        variance = self.residual_sd**2 if family == "gaussian" else 1.0
+        return bool(squares < variance * (len(peaks) + 10 * np.sqrt(2 * len(peaks))))
+
 
 def approximate(rows: SortedRows, centre: float, unit: float) -> Approximation:
     """Newton's method with the effects eliminated, for effects ~ N(centre, unit²) and τ = unit."""

@@ -9,7 +9,7 @@ from bayes_models.providers.data import ProviderData
 from bayes_models.providers.priors import ResolvedPriors, overall_effect
 from bayes_models.providers.sampler import state as layout
 from bayes_models.providers.sampler.approximation import SortedRows, approximate, pool
-from bayes_models.providers.sampler.iteration import Record, run
+from bayes_models.providers.sampler.iteration import SWEEPS, Record, run
 from bayes_models.providers.sampler.rare_groups import find_rare_groups, stiffness
 from bayes_models.providers.sampler.state import CoefficientScratch, Problem, Rows, State
 from inference.arrays import Floats, Ints
@@ -23,6 +23,13 @@ _STARTING_CLUSTERS = (1, 30, 3, 10)
 class Chain(NamedTuple):
     state: State
     scratch: CoefficientScratch
+
+
+def _rounds(concentration: PositiveDensity, providers: int) -> int:
+    """The number of clusters moves with α as a random walk, so a wide range needs many steps."""
+    alpha, least = concentration.typical, 2 if providers < 1000 else 4
+    clusters = alpha * np.log1p(providers / alpha) * (concentration.lower < concentration.upper)
+    return int(np.clip(clusters**2 / 200, least, 12))
 
 
 class ProviderSampler(FastSampler[Chain]):
@@ -48,11 +55,14 @@ class ProviderSampler(FastSampler[Chain]):
         self._mode = mode = approximate(rows, sign * overall_effect(data), priors.unit)
         groups = find_rare_groups(data, priors.coef_factor, rows)
         clustered = priors.concentration is not None
-        sweeps = 16 if clustered else 8
+        concentration = priors.concentration.density if priors.concentration else _ABSENT
         # A covariate of providers can move only as far as the present partition allows, so
         # coefficients then get about as much time as labels.
         tied_to_partition = clustered and mode.greatest_share_between_providers() > 0.9
-        interval = min(sweeps, 1 + len(mode.coef) // 3) if tied_to_partition else sweeps
+        # With few events for each, their posterior is skewed and their move less often accepted.
+        skewed = data.family != "gaussian" and rows.outcome.sum() < 20 * len(mode.coef)
+        interval = SWEEPS // 2 if skewed else SWEEPS
+        interval = min(interval, 1 + len(mode.coef) // 3) if tied_to_partition else interval
         self.problem = Problem(
             outcome=rows.outcome,
             offset=rows.offset,
@@ -62,13 +72,14 @@ class ProviderSampler(FastSampler[Chain]):
             peak_at_zero=mode.peak_at_zero,
             by_peak=np.argsort(mode.effects, kind="stable"),
             rare_groups=groups,
+            rounds=_rounds(concentration, rows.providers) if clustered else 0,
+            may_be_alike=clustered and mode.may_be_alike(rows.family),
             clustered=clustered,
-            sweeps=sweeps,
             sweeps_per_coefficient_move=interval,
             intercept_mean=sign * priors.intercept.mu,
             intercept_sd=priors.intercept.sigma,
             base_sd=priors.base_sd.density,
-            concentration=priors.concentration.density if priors.concentration else _ABSENT,
+            concentration=concentration,
             noise_sd=priors.noise_sd.density if priors.noise_sd else _ABSENT,
         )
 

@@ -21,6 +21,7 @@ from bayes_models.providers.sampler.hyperparameters import (
 from bayes_models.providers.sampler.labels import sweep_from_prior, sweep_informed
 from bayes_models.providers.sampler.likelihood import summarise_rows
 from bayes_models.providers.sampler.rare_groups import update_rare_groups
+from bayes_models.providers.sampler.scatter_gather import scatter_or_gather
 from bayes_models.providers.sampler.split_merge import split_or_merge
 from bayes_models.providers.sampler.state import (
     GAUSSIAN,
@@ -31,6 +32,9 @@ from bayes_models.providers.sampler.state import (
 )
 from inference.arrays import Floats
 from inference.compiled import kernel
+
+#: Updates of the effects in an iteration.
+SWEEPS = 8
 
 
 class Record(NamedTuple):
@@ -60,16 +64,19 @@ def run(
     for iteration in range(1, iterations + 1):
         if problem.clustered:
             sweep_informed(state, rng)
-        for sweep in range(problem.sweeps):
-            for _ in range(2 * problem.clustered):  # the partition mixes more slowly than the rest
+        for sweep in range(SWEEPS):
+            for round_ in range(problem.rounds):
                 sweep_from_prior(state, rng)
-                split_or_merge(problem, state, rng)
+                if round_ % 2 == 0:
+                    split_or_merge(problem, state, rng)
                 update_concentration(problem.concentration, state, rng)
+            if problem.may_be_alike:
+                scatter_or_gather(problem, state, rng)
             total_information(state)
             if sweep % 2 == 0:
                 walk_effects(state, rng)
             else:
-                shift_or_stretch(problem, state, rng, sweep % 8 != 3)
+                shift_or_stretch(problem, state, rng, sweep != 3)
             update_base(problem, state, rng)
             if len(state.coef) and (sweep + 1) % problem.sweeps_per_coefficient_move == 0:
                 update_coefficients(problem, state, scratch, rng, draws == 0)

@@ -88,8 +88,10 @@ class Problem(NamedTuple):
     peak_at_zero: Floats
     by_peak: Ints  # providers in the order of their peaks
     rare_groups: RareGroups
+    #: In each sweep, of the labels and α. With normal effects there are none.
+    rounds: int
+    may_be_alike: bool
     clustered: bool
-    sweeps: int
     sweeps_per_coefficient_move: int
     intercept_mean: float
     intercept_sd: float

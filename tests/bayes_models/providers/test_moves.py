@@ -1,5 +1,7 @@
 """Each intricate move on a case where it does the work, so that no other can hide its faults."""
 
+import math
+
 import numba
 import numpy as np
 import pandas as pd
@@ -7,8 +9,9 @@ import pytest
 from scipy import special, stats
 
 import bayes_models as bm
-from bayes_models.priors import Normal
+from bayes_models.priors import Gamma, Normal, Uniform
 from bayes_models.providers.sampler.effects import total_information, walk_effects
+from bayes_models.providers.sampler.scatter_gather import scatter_or_gather
 from bayes_models.providers.sampler.split_merge import split_or_merge
 from inference.sampling.contract import find_specification
 from tests.bayes_models.providers.cases import fit
@@ -34,6 +37,44 @@ def test_splits_and_merges_alone_keep_the_prior_when_the_data_say_nothing():
     counts = np.empty(2_000_000)
     count_clusters(sampler.problem, chain.state, rng, counts)
     assert_mean(counts.reshape(4, 500, -1).mean(axis=2), np.sum(1 / np.arange(1, 9)))
+
+
+@numba.njit
+def scatter_and_gather(problem, state, rng, out):
+    for step in range(len(out)):
+        scatter_or_gather(problem, state, rng)
+        total_information(state)
+        walk_effects(state, rng)
+        now = state.scalars[0]
+        out[step, 0], out[step, 1] = now.clusters == 1, now.concentration
+        out[step, 2], out[step, 3] = now.base_sd, now.intercept
+
+
+def test_scattering_and_gathering_alone_against_quadrature(calibration_scale):
+    table = pd.DataFrame({"site": range(3), "y": [1, 4, 2], "n": [9, 7, 3]})
+    priors = bm.ProviderPriors(Normal(0.5, 0.7), None, Uniform(0.1, 1.1), Gamma(3, 2))
+    model = bm.provider_model("y ~ 1", table, provider="site", trials="n", priors=priors)
+    z, z_weight = special.roots_hermitenorm(40)
+    nodes, sigma_weight = special.roots_legendre(16)
+    alpha, sigma, mu = np.ix_(np.linspace(0.01, 12, 400), 0.6 + nodes / 2, np.linspace(-4, 4, 61))
+    chance = special.expit(mu[..., None] + sigma[..., None] * z)
+    a, b, c = (stats.binom.pmf(y, n, chance) for y, n in zip(table["y"], table["n"], strict=True))
+
+    def blocks(*likelihoods):
+        return math.prod(alpha * (each @ z_weight) / z_weight.sum() for each in likelihoods)
+
+    one = 2 * blocks(a * b * c)
+    every = one + blocks(a, b * c) + blocks(b, a * c) + blocks(c, a * b) + blocks(a, b, c)
+    prior = stats.gamma.pdf(alpha, 3, scale=1 / 2) / special.poch(alpha, 3)
+    prior = prior * sigma_weight[:, None] * stats.norm.pdf(mu, 0.5, 0.7)
+    exact = [np.sum(prior * f) for f in (one, every * alpha, every * sigma, every * mu)]
+
+    sampler, rng = find_specification(model).sampler(), np.random.default_rng(0)
+    chain = sampler.start(rng, 0, 0)
+    sampler.tune(chain, rng, 20)
+    draws = np.empty((1_000_000 * calibration_scale, 4))
+    scatter_and_gather(sampler.problem, chain.state, rng, draws)
+    assert_mean(draws.reshape(4, 250, -1, 4).mean(axis=2), exact / np.sum(prior * every))
 
 
 def test_a_providers_covariate_against_the_closed_form():

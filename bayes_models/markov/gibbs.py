@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_models.families import linked
-from bayes_models.families.allocation import group_rows, settle
+from bayes_models.families.allocation import settle
 from bayes_models.families.contract import Members
 from bayes_models.families.joint import JointFamily
 from bayes_models.markov.filtering import Filter, filter_rows, new_filter
@@ -92,7 +92,26 @@ def _count_path(kinds: Ints, path: Path) -> None:
     _clear(counts)
     for t in range(len(kinds)):
         counts[kinds[t], labels[t - 1] if t else 0, labels[t]] += 1
-    group_rows(labels, path.members)
+    _group_rows(labels, path.members)
+
+
+@subroutine(hot=True)
+def _group_rows(labels: Ints, members: Members) -> None:
+    """As `allocation.group_rows`, but several times faster where labels come in runs."""
+    edges = members.edges
+    edges[0] = start = 0
+    for j in range(len(members.slots)):
+        edges[j + 1] = start  # it advances to the group's end as the rows are placed
+        for row in range(len(labels)):
+            start += labels[row] == j
+    row = 0
+    while row < len(labels):
+        label = labels[row]
+        place = edges[label + 1]
+        while row < len(labels) and labels[np.uint64(row)] == label:
+            members.rows[np.uint64(place)] = row
+            row, place = row + 1, place + 1
+        edges[label + 1] = place
 
 
 @subroutine(hot=True)
@@ -133,7 +152,7 @@ def _advance(
             records.log_likelihood[draw] = filter_rows(table, chain.matrices, chain.kinds, work)
             _clear(counts)
             sample_path(rng, chain.matrices, chain.kinds, work.filtered, scratch, labels, counts)
-            group_rows(labels, path.members)
+            _group_rows(labels, path.members)
         linked.read_shared(table, records.shared[draw])
         for i in range(len(prior)):
             linked.read_slot(table, i, records.components[draw, i])

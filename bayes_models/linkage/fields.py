@@ -82,18 +82,22 @@ class Field:
         return self._levels(first[:, np.newaxis], second).take(across, 1).take(down, 0)
 
     def _levels(self, first: Ints, second: Ints) -> Levels:
-        equal = first.astype(np.int32) == second.astype(np.int32)
         if self.coded.kind == "text":
             levels = self._text_levels(first, second)
         else:
-            levels = np.full(equal.shape, DIFFERENT, np.uint8)
+            levels = np.full(np.broadcast_shapes(first.shape, second.shape), DIFFERENT, np.uint8)
         if self.coded.kind == "number":
             gap = np.abs(self.measure[first] - self.measure[second])
             for power in _POWERS:
                 levels += gap <= self.measure[-1] / 4**power
-        np.copyto(levels, self.level_if_equal[first], where=equal)
-        levels *= first >= 0
-        levels *= second >= 0
+        if first.ndim == 1:
+            np.copyto(levels, self.level_if_equal[first], where=first == second)
+            levels[second < 0] = MISSING
+        else:  # each value is there once
+            equal, down, across = np.intersect1d(first, second, True, return_indices=True)
+            levels[down, across] = self.level_if_equal[equal]
+            levels[:, second < 0] = MISSING
+        levels[first.ravel() < 0] = MISSING
         return levels
 
     def _text_levels(self, first: Ints, second: Ints) -> Levels:

@@ -123,17 +123,25 @@ def _redraw(matching: Matching, own: Side, other: Side, record: int, uniform: fl
 
 @kernel(inner=True, inline=True)
 def _redraw_lone(matching: Matching, rng: np.random.Generator) -> None:
-    """As `_redraw` but faster, since most pairs are lone and most of those stay as they are."""
+    """As `_redraw` but faster, since most pairs are lone and most of those stay as they are.
+
+    One uniform serves until the chance that no pair has changed falls to it.
+    """
     rows, links = matching.rows, matching.links[0]
+    if_linked, if_free = _price(matching, links - 1), _price(matching, links)
+    unchanged, uniform = 1.0, rng.random()
     for signed in matching.lone:
         pair = np.uint64(signed)
         was = rows.held[np.uint64(rows.record[pair])] != NONE
         ratio = matching.ratios[pair]
-        chance = ratio / (ratio + _price(matching, links - 1 if was else links))
+        chance = ratio / (ratio + (if_linked if was else if_free))
         rows.tally[pair] += chance
-        if (rng.random() < chance) != was:
+        unchanged *= chance if was else 1.0 - chance
+        if unchanged <= uniform:
             _set(matching, signed, not was)
             links = matching.links[0]
+            if_linked, if_free = _price(matching, links - 1), _price(matching, links)
+            unchanged, uniform = 1.0, rng.random()
 
 
 @kernel(inner=True, inline=True)

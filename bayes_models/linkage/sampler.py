@@ -31,7 +31,7 @@ class Chain(NamedTuple):
 
 class LinkageSampler(FastSampler[Chain]):
     default_tune = 50
-    first_draws = 400
+    first_draws = 250
     max_iterations = 16_000
 
     def __init__(self, shortlist: Shortlist) -> None:

@@ -13,7 +13,7 @@ from inference.decisions.draws import evenly_spaced
 
 #: How many partners each record keeps.
 PARTNERS = 10
-_SAMPLE = 200
+_SAMPLE, _COPIES = 200, 4
 _TIE_BREAK, _GOLDEN = np.float32(1e-3), (5**0.5 - 1) / 2
 
 
@@ -37,20 +37,22 @@ def scan(fields: Sequence[Field], blocking: Blocking) -> Scan:
     width = max(len(each.prior) for each in scales)
     n_rows, n_columns = blocking.shape
     scores = _scores(fields, blocking.shape, width)
-    counts = np.zeros((count, count, strata, width, width), np.int64)
+    counts = np.zeros((count, count, strata, width, width, _COPIES), np.int64)
+    cells = np.empty(2048, np.uint32)
     best = np.full((n_rows, PARTNERS), -np.inf, np.float32)
     partners = np.full((n_rows, PARTNERS), -1)
     kept = np.zeros((n_rows, PARTNERS, count + 1), np.uint8)
     for batch, stratum in blocking.batches():
         levels = np.stack([stratum, *(each.compare(*batch) for each in fields)])
         levels = levels.reshape(count + 1, -1)
-        _tally(levels, counts)
-        _keep_best(levels, *batch, scores, best, partners, kept)
+        _tally(levels, cells, counts)
+        totals = np.empty(len(batch.columns) if batch.crossed else 1, np.float32)
+        _keep_best(levels, *batch, scores, totals, best, partners, kept)
 
     rows, places = np.nonzero(partners >= 0)
     order = np.lexsort((partners[rows, places], rows))
     rows, places = rows[order], places[order]
-    tables = _all_tables(counts, n_rows * n_columns)
+    tables = _all_tables(counts.sum(axis=-1), n_rows * n_columns)
     return Scan(scales, blocking.shape, tables, rows, partners[rows, places], kept[rows, places])
 
 
@@ -83,15 +85,32 @@ def _all_tables(counts: Ints, pairs: int) -> Floats:
 
 
 @kernel()
-def _tally(levels: Levels, counts: Ints) -> None:
-    """Count the pairs by stratum and by their levels on each two fields, or on the only one."""
+def _tally(levels: Levels, cells: np.ndarray, counts: Ints) -> None:
+    """Count the pairs by stratum and by their levels on each two fields, or on the only one.
+
+    Neighbouring pairs go to different copies of a cell, so that no addition waits for the last.
+    """
     fields, width = len(counts), np.uint32(counts.shape[3])
-    strata = levels[0]
-    for f in range(fields):
-        for g in range(f + 1 if fields > 1 else 0, fields):
-            table, first, second = counts[f, g], levels[f + 1], levels[g + 1]
-            for pair in range(len(strata)):
-                table.flat[(strata[pair] * width + first[pair]) * width + second[pair]] += 1
+    for start in range(0, levels.shape[1], len(cells)):
+        strata = levels[0, start : start + len(cells)]
+        for f in range(fields):
+            for g in range(f + 1 if fields > 1 else 0, fields):
+                table, first, second = counts[f, g], levels[f + 1, start:], levels[g + 1, start:]
+                for pair in range(len(strata)):
+                    cell = (strata[pair] * width + first[pair]) * width + second[pair]
+                    cells[pair] = cell * _COPIES + (pair & (_COPIES - 1))
+                for pair in range(len(strata)):
+                    table.flat[cells[pair]] += 1
+
+
+@kernel(inner=True)
+def _total_scores(levels: Levels, start: int, scores: np.ndarray, totals: np.ndarray) -> None:
+    for pair in range(len(totals)):
+        totals[pair] = 0
+    for f in range(len(scores)):
+        own, score = levels[f + 1, start:], scores[f]
+        for pair in range(len(totals)):
+            totals[pair] += score[own[pair]]
 
 
 @kernel()
@@ -101,24 +120,24 @@ def _keep_best(
     columns: Ints,
     crossed: bool,
     scores: np.ndarray,
+    totals: np.ndarray,
     best: np.ndarray,
     partners: Ints,
     kept: Levels,
 ) -> None:
     """Update each row's partners. The one in place 0 has the least score, and is next to go."""
-    length = len(columns) if crossed else 1
+    length = len(totals)
     for i in range(len(rows)):
         row = rows[i]
         least = best[row, 0]
+        _total_scores(levels, i * length, scores, totals)
         for j in range(length):
-            pair = np.uint64(i * length + j)
-            score = np.float32(0)
-            for f in range(len(scores)):
-                score += scores[f, levels[f + 1, pair]]
+            pair, score = np.uint64(i * length + j), totals[j]
             if score + _TIE_BREAK > least and levels[0, pair] != MISSING:
                 # Equal rows would all keep the same few of many equal columns, and fight over them.
                 column = columns[j if crossed else i]
-                score += _TIE_BREAK * np.float32((row + 1) * (column + 1) * _GOLDEN % 1)
+                turns = (row + 1) * (column + 1) * _GOLDEN
+                score += _TIE_BREAK * np.float32(turns - np.floor(turns))
                 if score <= least:
                     continue
                 place = 0

@@ -108,6 +108,7 @@ def test_the_target_is_the_declared_density(constraint):
         ([0, 0, 1], [0, 1, 0], [1e17, 1e9, 1e9]),  # one link against two
         ([0, 1, 2], [0, 0, 3], [1e9, 3e9, 2.0]),  # rival rows, and a lone pair
         ([0, 0, 1, 1, 2, 2], [0, 1, 0, 2, 1, 3], [30.0, 9, 5, 8, 7, 2]),
+        ([0, 1, 2], [0, 1, 3], [9.0, 0.7, 3.0]),  # lone pairs, which share their uniforms
     ],
 )
 def test_each_move_where_it_does_the_work(rows, columns, ratios):

@@ -51,10 +51,10 @@ def scatter_and_gather(problem, state, rng, out):
 
 
 def test_scattering_and_gathering_alone_against_quadrature(calibration_scale):
-    table = pd.DataFrame({"site": range(3), "y": [1, 4, 2], "n": [9, 7, 3]})
+    table = pd.DataFrame({"site": range(3), "y": [9, 19, 6], "n": [40, 50, 20]})
     priors = bm.ProviderPriors(Normal(0.5, 0.7), None, Uniform(0.1, 1.1), Gamma(3, 2))
     model = bm.provider_model("y ~ 1", table, provider="site", trials="n", priors=priors)
-    z, z_weight = special.roots_hermitenorm(40)
+    z, z_weight = special.roots_hermitenorm(120)
     nodes, sigma_weight = special.roots_legendre(16)
     alpha, sigma, mu = np.ix_(np.linspace(0.01, 12, 400), 0.6 + nodes / 2, np.linspace(-4, 4, 61))
     chance = special.expit(mu[..., None] + sigma[..., None] * z)

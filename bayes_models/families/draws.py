@@ -108,6 +108,26 @@ def weigh_blocks(
             yield Weighed(some, rows, probabilities, log_density)
 
 
+def log_likelihoods(
+    blocks: Iterable[LinkedBlock], draws: ComponentDraws, known: Ints, counts: Floats
+) -> Floats:
+    """Each draw's sum of the rows' log-densities, with each row as often as it `counts`."""
+    logs = np.zeros(len(draws.weights))
+    for rows, part, states in blocks:
+        own, step = counts[rows], max(1, _CELLS_AT_ONCE // (draws.weights.shape[1] * len(part)))
+        logs += part.constants @ own
+        # A total is at most the number of components, so a run of them needs only one logarithm.
+        runs = np.arange(0, len(part), 32) if (own == 1).all() else np.arange(len(part))
+        for start in range(0, len(logs), step):
+            some = draws.take(slice(start, start + step))
+            _, totals, peaks = _call(states, len(part), some, known[rows], len(some.weights), False)
+            if len(runs) < len(part):
+                totals = np.multiply.reduceat(totals, runs, axis=1)
+            with np.errstate(divide="ignore"):
+                logs[start : start + step] += peaks @ own + np.log(totals) @ own[runs]
+    return logs
+
+
 def mean_probabilities(
     joint: JointFamily, draws: ComponentDraws, known: Ints = NONE_KNOWN
 ) -> Floats:

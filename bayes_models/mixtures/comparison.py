@@ -1,6 +1,6 @@
 """What ``inference.compare`` asks of a mixture: its rows one by one, and its likelihood."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -12,7 +12,14 @@ from scipy import special
 from bayes_models import tables
 from bayes_models.families.allocation import UNKNOWN
 from bayes_models.families.comparison import ComponentLikelihood, hash_rows, simulation_effects
-from bayes_models.families.draws import Weighed, linked_blocks, weigh, weigh_blocks
+from bayes_models.families.draws import (
+    LinkedBlock,
+    Weighed,
+    linked_blocks,
+    log_likelihoods,
+    weigh,
+    weigh_blocks,
+)
 from bayes_models.mixtures.data import Mixing, Rows
 from bayes_models.mixtures.posterior import packed, parameter_draws
 from inference.arrays import Floats, Ints
@@ -72,7 +79,7 @@ class MixtureLikelihood(ComponentLikelihood):
     def __init__(self, rows: Rows, mixing: Mixing) -> None:
         if mixing.kind != "fixed":
             raise ValueError("They need a fixed number of components, such as components=2.")
-        components = mixing.bound
+        self._components = components = mixing.bound
         self._rows = rows = rows.take(_informative(rows)).pooled()
         self.needs = ["weight", *rows.joint.parameters]
         self.parameters = components - 1 + rows.joint.n_parameters(components)
@@ -81,16 +88,16 @@ class MixtureLikelihood(ComponentLikelihood):
         few = len(rows.joint) <= _FEW_ROWS
         self._blocks = list(linked_blocks(rows.joint, components)) if few else []
 
+    def _linked(self) -> Iterable[LinkedBlock]:
+        return self._blocks or linked_blocks(self._rows.joint, self._components)
+
     def _weigh(self, values: Values, shares: bool = False) -> Iterator[Weighed]:
-        rows, draws = self._rows, packed(self._rows, dict(values))
-        blocks = self._blocks or linked_blocks(rows.joint, draws.weights.shape[1])
-        return weigh_blocks(blocks, draws, rows.known, shares)
+        rows = self._rows
+        return weigh_blocks(self._linked(), packed(rows, dict(values)), rows.known, shares)
 
     def totals(self, values: Values) -> Floats:
-        rows, logs = self._rows, np.zeros(len(values["weight"]))
-        for block in self._weigh(values):
-            logs[block.draws] += block.log_density @ rows.counts[block.rows]
-        return logs
+        rows = self._rows
+        return log_likelihoods(self._linked(), packed(rows, dict(values)), rows.known, rows.counts)
 
     def peaks(self, values: Values) -> Floats:
         peaks = np.full(len(self._rows.joint), -np.inf)

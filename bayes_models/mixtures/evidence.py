@@ -6,7 +6,7 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
-from bayes_models.families.draws import weigh
+from bayes_models.families.draws import linked_blocks, log_likelihoods
 from bayes_models.families.evidence import integrate_components
 from bayes_models.mixtures.data import Mixing, MixtureData
 from bayes_models.mixtures.declaration import COMPONENT
@@ -35,10 +35,8 @@ def mixture_evidence(
     rows = data.rows.pooled()
 
     def log_likelihood(values: Values) -> Floats:
-        logs = np.zeros(len(values["weight"]))
-        for block in weigh(rows.joint, packed(rows, dict(values)), rows.known, shares=False):
-            logs[block.draws] += block.log_density @ rows.counts[block.rows]
-        return logs
+        blocks = linked_blocks(rows.joint, mixing.bound)
+        return log_likelihoods(blocks, packed(rows, dict(values)), rows.known, rows.counts)
 
     found = integrate_components(
         model,

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from bayes_models.graphs.declaration import declare_mixed
 from bayes_models.graphs.identification import identified
 from bayes_models.graphs.sampler.chain import MixedSampler
 from bayes_models.graphs.structure import Structure
+from bayes_models.likelihood import by_row
 from bayes_models.selection.specification import MONITORED_SHARE
 from inference.arrays import Floats
 from inference.sampling.contract import Specification, frozen
@@ -72,6 +74,12 @@ class GraphSpecification(Specification):
 
     def units(self, posterior: xr.Dataset, unit: str | None) -> GraphRows:
         return GraphRows(self.data, self.structure, unit)
+
+    def pointwise_log_likelihood(self, post: xr.DataTree) -> tuple[str, xr.DataArray]:
+        """Wholly blank rows are left out, as in a mixture."""
+        posterior, kept = post["posterior"].to_dataset(), np.flatnonzero(~self.data.blank.all(1))
+        density = partial(self.units(posterior, None).log_likelihood, posterior)
+        return "observation", by_row(posterior, len(kept), density).assign_coords(row=kept)
 
     def completions(
         self, model: pm.Model, post: xr.DataTree, count: int, rng: np.random.Generator

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
+import xarray as xr
 from pymc.model.transform.conditioning import remove_value_transforms
 from scipy import stats
 
@@ -113,6 +114,10 @@ def test_declared_likelihood_is_that_of_the_observed_cells():
     posterior = labelled_draws(model, specification.sampler(), stacked)["posterior"]
     found = specification.units(posterior, None).log_likelihood(posterior, np.arange(10))
     np.testing.assert_allclose(found[0], expected, rtol=1e-7)
+    post = xr.DataTree.from_dict({"posterior": posterior})
+    name, found = specification.pointwise_log_likelihood(post)
+    assert name == model.observed_RVs[0].name
+    np.testing.assert_allclose(found[0, 0], expected, rtol=1e-7)
 
 
 def eight_graphs(table, inclusion, rng):

@@ -14,7 +14,7 @@ from benchmarks.harness import ONE_THREAD
 available = [
     module.name
     for module in pkgutil.iter_modules([str(Path(__file__).parent)])
-    if module.name not in ("__main__", "harness") and not module.ispkg
+    if module.name not in ("__main__", "harness")
 ]
 if unknown := set(sys.argv[1:]) - set(available):
     sys.exit(f"There is no benchmark {min(unknown)!r}. Choose from: {', '.join(available)}.")

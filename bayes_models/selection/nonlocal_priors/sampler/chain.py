@@ -53,6 +53,9 @@ class NonlocalSampler(FastSampler[Chain]):
         self.specification, self.data = specification, specification.data
         self.design = build_design(self.data, specification.basis)
         self.terms = build_terms(specification, self.design)
+        wide = len(self.data.terms) > len(self.data.outcome)
+        if wide and specification.prior == "emom" and not self.design.probit:
+            self.default_tune = 1000  # a large starting model fits the noise, and shrinks slowly
 
     @property
     def statistic_dims(self) -> Mapping[str, tuple[str, ...]]:

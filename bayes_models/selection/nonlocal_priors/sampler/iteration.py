@@ -5,12 +5,13 @@ import math
 import numpy as np
 
 from bayes_models.numerics.positive import accepts, log_step
-from bayes_models.selection.nonlocal_priors.densities import NOISE_SHAPE
+from bayes_models.selection.nonlocal_priors.densities import MOMENT, NOISE_SHAPE
 from bayes_models.selection.nonlocal_priors.sampler import gaussian, probit
 from bayes_models.selection.nonlocal_priors.sampler.model import arrange, log_prior, restore, save
 from bayes_models.selection.nonlocal_priors.sampler.products import quadratic
 from bayes_models.selection.nonlocal_priors.sampler.rank import block_keeps_rank
 from bayes_models.selection.nonlocal_priors.sampler.record import NonlocalRecords, record
+from bayes_models.selection.nonlocal_priors.sampler.scan import scan_terms
 from bayes_models.selection.nonlocal_priors.sampler.state import (
     APPROXIMATE,
     COLLAPSED,
@@ -28,7 +29,7 @@ from bayes_models.selection.nonlocal_priors.sampler.state import (
 )
 from inference.compiled import kernel
 
-_SCALE_STEPS = 10
+_SCALE_STEPS, _SCANS = 10, 3
 
 
 @kernel(inner=True)
@@ -119,6 +120,13 @@ def advance_linear(
     for iteration in range(1, len(records.coef) * thin + 1):
         arrange(terms, state)
         _update_scales(terms, design, state, rng)
+        for _ in range(0 if terms.kind == MOMENT else _SCANS):
+            save(state, scratch)
+            scan_terms(terms, design, state, scratch, rng)
+            if not block_keeps_rank(terms, design, state, scratch):
+                restore(terms, state, scratch)
+            arrange(terms, state)
+            _update_scales(terms, design, state, rng)
         _update_regression(terms, design, state, tuning, factor, scratch, rng)
         if iteration % thin == 0:
             record(terms, design, state, scratch, rng, records, iteration // thin - 1)

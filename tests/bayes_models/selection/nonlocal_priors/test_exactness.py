@@ -13,7 +13,7 @@ from scipy import special, stats
 
 import bayes_models as bm
 from bayes_models.selection.nonlocal_priors.densities import KINDS, log_constants, log_penalty
-from bayes_models.selection.nonlocal_priors.sampler import iteration, probit
+from bayes_models.selection.nonlocal_priors.sampler import iteration, probit, tuning
 from bayes_models.selection.nonlocal_priors.sampler.model import arrange, log_prior
 from bayes_models.selection.nonlocal_priors.sampler.state import APPROXIMATE, NOISE, TAU
 from inference.diagnostics.calibration import calibrate
@@ -161,9 +161,11 @@ def assert_matches_models(post, models, probability):
     assert_mean(post["sample_stats"]["inclusion_probability"], probability @ models, GRID_ERROR)
 
 
-@pytest.mark.parametrize("prior", ["mom", "emom"])
+@pytest.mark.parametrize(("prior", "scan_alone"), [("mom", False), ("emom", False), ("emom", True)])
 @pytest.mark.parametrize("stored_products", [True, False])
-def test_factors_interactions_and_collinear_sets(prior, stored_products, monkeypatch):
+def test_factors_interactions_and_collinear_sets(
+    prior, stored_products, scan_alone, monkeypatch, calibration_scale
+):
     table = example("gaussian").eval("total = a + c")
     terms = {name: oracles.orthonormal(table[name]) for name in ["a", "c", "total"]}
     terms["group"] = oracles.orthonormal(pd.get_dummies(table["group"]).iloc[:, :2])
@@ -175,8 +177,14 @@ def test_factors_interactions_and_collinear_sets(prior, stored_products, monkeyp
         monkeypatch.setattr(
             chain, "build_design", lambda *given: build(*given)._replace(gram=np.empty((0, 0)))
         )
+    if scan_alone:  # so that the other moves cannot hide its faults
+        assemble = tuning._assemble
+        monkeypatch.setattr(
+            tuning, "_assemble", lambda copies, moves, *rest: assemble(copies, 0 * moves, *rest)
+        )
     formula = "y ~ a + c + total + group + a:c"
-    model, post = fit(formula, table, 2000, prior=prior, model_prior="uniform", tau=0.05)
+    draws = 2000 * calibration_scale
+    model, post = fit(formula, table, draws, prior=prior, model_prior="uniform", tau=0.05)
     assert model.coords["term"] == tuple(terms)
     exact = oracles.linear_models(
         table["y"], terms, prior, 0.05, lambda names: "a:c" not in names or {"a", "c"} <= {*names}
@@ -209,7 +217,8 @@ def prior_draws(model, seed):
 
 @pytest.mark.calibration
 @pytest.mark.parametrize(
-    ("family", "prior"), [("probit", "t-mom"), ("probit", "emom"), ("gaussian", "t-mom")]
+    ("family", "prior"),
+    [("probit", "t-mom"), ("probit", "emom"), ("gaussian", "t-mom"), ("gaussian", "emom")],
 )
 def test_simulation_based_calibration(family, prior, calibration_scale):
     table = example(family, rows=24)

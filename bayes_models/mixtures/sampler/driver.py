@@ -64,8 +64,8 @@ class MixtureSampler(FastSampler[Chain]):
         state.problem = state.problem._replace(learning=False)
         if self._mixing.kind == "fixed":
             new, kept = (1 / 64, 1 / 2) if state.has_rivals else (1 / 1024, 0.0)
-            rates = {"regroups": new * self._round, "revisits": kept * self._round}
-            state.problem = state.problem._replace(**rates)
+            share = self._round
+            state.problem = state.problem._replace(regroups=new * share, revisits=kept * share)
 
     def draw(self, state: Chain, rng: np.random.Generator, draws: int, thin: int) -> Draws:
         if state.problem.learning:

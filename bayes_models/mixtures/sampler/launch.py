@@ -19,7 +19,7 @@ from bayes_models.mixtures.sampler.pair import (
     evaluate_block,
     select,
 )
-from bayes_models.mixtures.sampler.state import SPARE, TRUE, Pair, Problem, State, unliteral
+from bayes_models.mixtures.sampler.state import SPARE, TRUE, ZERO, Pair, Problem, State, unliteral
 from bayes_models.numerics.binomial import binomial
 from inference.subroutines import subroutine
 
@@ -47,7 +47,7 @@ def launch(
             linked.read_slot(state.table, spare + side, launches.parameters[0, side])
         else:
             linked.write_slot(state.table, spare + side, launches.parameters[number, side])
-    return _divide(state, pair, rng, size, line, launches.odds[number], np.int64(0), np.float64(0))
+    return _divide(state, pair, rng, size, line, launches.odds[number], ZERO, 0.0)
 
 
 @subroutine()

@@ -27,7 +27,7 @@ from bayes_models.mixtures.sampler.pair import (
     two_slots,
 )
 from bayes_models.mixtures.sampler.split_merge import weigh_move
-from bayes_models.mixtures.sampler.state import SPARE, Pair, Problem, State
+from bayes_models.mixtures.sampler.state import SPARE, ZERO, Pair, Problem, State
 from bayes_models.numerics.positive import accepts
 from inference.subroutines import subroutine
 
@@ -70,7 +70,7 @@ def _attempt(
     if b < problem.classes or a == b:
         return
     spare, whole = len(state.sizes) - SPARE, list_occupied(state)[0] - 1
-    log_ratio, gain, size = 0.0, 0.0, np.int64(0)
+    log_ratio, gain, size = 0.0, 0.0, ZERO
     for step in range(2):
         splitting, source = step == 1, (merge, split)[step]
         first, second = (c, c) if splitting and c != a else (a, b)

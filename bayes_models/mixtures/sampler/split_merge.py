@@ -37,11 +37,9 @@ from bayes_models.mixtures.sampler.pair import (
     select,
     two_slots,
 )
-from bayes_models.mixtures.sampler.state import ONE, SPARE, Pair, Problem, State, unliteral
+from bayes_models.mixtures.sampler.state import ONE, SPARE, ZERO, Pair, Problem, State
 from bayes_models.mixtures.sampler.weights import log_cluster_prior
 from inference.subroutines import subroutine
-
-_NONE = unliteral(0)
 
 
 @subroutine()
@@ -99,7 +97,7 @@ def _attempt(
         commit(problem, state, pair, size, TRIAL, a, spare)
         commit(problem, state, pair, size, TRIAL + 1, b, spare + 1)
     elif log_ratio > level:
-        commit(problem, state, pair, _NONE, ALL, b, spare + 2)
+        commit(problem, state, pair, ZERO, ALL, b, spare + 2)
         commit(problem, state, pair, size, ALL, a, spare + 2)
     line = TRIAL if splitting else NOW
     return log_ratio, min(count_copies(pair, size, line), count_copies(pair, size, line + 1))

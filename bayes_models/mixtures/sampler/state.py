@@ -20,7 +20,7 @@ def unliteral[T: (int, bool)](value: T) -> T:
 
 
 SPARE = 3
-ONE, TRUE = unliteral(1), unliteral(True)
+ZERO, ONE, TRUE = unliteral(0), unliteral(1), unliteral(True)
 
 SCALARS = np.dtype(
     [

@@ -16,10 +16,10 @@ from inference.comparison.evidence.space import Space, Values
 from inference.decisions.draws import evenly_spaced
 
 MAX_PARAMETERS = 2000
-#: The search ends once a maximum has been reached this often, or after the most starts.
-_CONFIRMATIONS, _MOST_STARTS = 4, 24
-#: Fewer starts are made when they have taken this many densities of a cell under a component.
-_MOST_WORK = 1e9
+_MOST_STARTS = 32
+#: In densities of a cell under a component: when the search ends whatever it has found, and when
+#: it ends if the highest maximum has been reached `_CONFIRMATIONS` times more than all others.
+_MOST_WORK, _MUCH_WORK, _CONFIRMATIONS = 1e9, 1e8, 4
 _CANDIDATES, _MOST_ITERATIONS = 400, 2000
 #: Log-likelihoods this close are the same maximum.
 _SAME = 0.02
@@ -108,8 +108,8 @@ def maximise(
             best = max(tops, key=lambda top: top[0], default=(math.nan, start))
             reached = sum(bool(height > best[0] - _SAME) for height, _ in tops)
             spent = surface.work > _MOST_WORK * (1 if tops else 4)
-            # Each other end is a sign of more maxima, and asks for one more confirmation.
-            if spent or reached >= _CONFIRMATIONS + (tried - reached):
+            confirmed = surface.work > _MUCH_WORK and reached >= _CONFIRMATIONS + (tried - reached)
+            if spent or confirmed or _all_found([height for height, _ in tops]):
                 break
         if not tops:
             raise ValueError(
@@ -118,6 +118,15 @@ def maximise(
             )
         height, entropy = likelihood.summary(surface.values(best[1][np.newaxis]))
     return Maximum(height, entropy, likelihood.parameters, likelihood.observations, reached, tried)
+
+
+def _all_found(heights: list[float]) -> bool:
+    """Whether under half a maximum is expected to be unseen, by Boender and Rinnooy Kan's rule.
+
+    That takes 8 climbs if all agree, 17 if they end at two heights, and 30 if at three.
+    """
+    climbs, seen = len(heights), 1 + int((np.diff(np.sort(heights)) > _SAME).sum())
+    return seen * (climbs - 1) < (seen + 0.5) * (climbs - seen - 2) and climbs > seen + 2
 
 
 class _Surface:

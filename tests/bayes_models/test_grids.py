@@ -1,5 +1,7 @@
 """Grids of mixtures and hidden Markov models. Published figures are mclust's and poLCA's."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -178,3 +180,16 @@ def test_each_axis_varies_the_families_that_have_it():
 def test_bad_grids_are_refused_before_any_fit(options, message):
     with pytest.raises(ValueError, match=message):
         bm.grid(pd.DataFrame({"x": [1.5, 2.5, 4.1]}), **options)
+
+
+@pytest.mark.calibration
+def test_the_highest_maximum_is_found_where_most_climbs_end_lower(public_data, calibration_scale):
+    """With three classes, about one climb in eight reaches poLCA's best, and most another."""
+    table = pd.read_csv(public_data / "gss82.csv")
+    model = bm.mixture_model(table, bm.Categorical(list(table)), 3)
+    with warnings.catch_warnings(action="ignore", category=inference.ConvergenceWarning):
+        fits = {"three": (model, inference.sample(model, 300, random_seed=1))}
+    seeds = range(3 * calibration_scale)
+    found = [inference.compare(fits, criteria="bic", random_seed=s).table["bic"] for s in seeds]
+    missed = np.count_nonzero(np.array(found) > 5650.925652 + 0.02)
+    assert stats.binom.sf(missed - 1, len(seeds), 0.05) > 0.01

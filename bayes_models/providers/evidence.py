@@ -49,8 +49,8 @@ def provider_evidence(
     if "deviation" not in model.named_vars:
         raise ValueError(
             "Dirichlet-process effects have discrete clusters, which bridge sampling cannot "
-            "integrate over. Compare them by cross-validation with inference.compare, or use "
-            'effects="normal".'
+            'integrate over. Cross-validation compares such models; effects="normal" has an '
+            "evidence."
         )
     posterior = required(posterior)
     needs = [n for n in ("intercept", "base_sd", "noise_sd", "coef") if n in model.named_vars]

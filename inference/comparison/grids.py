@@ -17,7 +17,7 @@ import xarray as xr
 from inference.comparison.fits import checked_fit
 from inference.comparison.result import Comparison, ranked
 from inference.comparison.scores import Options, Scores, complete_scores, read_options
-from inference.comparison.table import name_of
+from inference.comparison.table import full_name
 from inference.sampling.request import Request
 from inference.sampling.route import sample_and_diagnose
 from inference.sampling.tasks import outcomes, require_executor
@@ -104,7 +104,8 @@ def grid(
     failures = {label: failures[label] for label in cells if label in failures}
     if not done:
         raise next(iter(failures.values()), ValueError("No combination of the axes has a model."))
-    notes += [f"{name_of(k)}: Failed. {type(e).__name__}: {e}" for k, e in failures.items()]
+    for label, error in failures.items():
+        notes.append(f"{full_name(label, list(axes))}: Failed. {type(error).__name__}: {error}")
 
     labels = [label for label in labels if label in done]
     index = pd.Index(labels, name=next(iter(axes)), tupleize_cols=False)

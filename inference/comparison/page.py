@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from inference.comparison.standing import WEAK, Standing, standing
-from inference.comparison.table import name_of
+from inference.comparison.table import full_name
 from inference.reporting.pages import Column, embedded_figure, notebook_html, render
 from inference.reporting.runs import Run, not_converged
 from inference.reporting.wording import Answer, Caution, chance, counted, listed, quoted, share
@@ -124,12 +124,7 @@ def _standing(table: pd.DataFrame, by: str) -> Standing:
 
 
 def _name(result: "Comparison", key: Hashable) -> str:
-    """A grid's settings mean little without the names of its axes."""
-    axes = result.table.index.names
-    if axes == ["model"]:
-        return name_of(key)
-    values = key if len(axes) > 1 and isinstance(key, tuple) else (key,)
-    return ", ".join(f"{axis} = {value}" for axis, value in zip(axes, values, strict=True))
+    return full_name(key, result.table.index.names)
 
 
 def _names(result: "Comparison", keys: pd.Index | list[Hashable]) -> str:

@@ -14,7 +14,7 @@ from inference.arrays import Floats
 from inference.comparison import averaging, page, plots
 from inference.comparison.scores import Scores
 from inference.comparison.standing import WEAK, standing
-from inference.comparison.table import RANKING, name_of, tabulate
+from inference.comparison.table import RANKING, full_name, name_list, tabulate
 from inference.reporting.files import FilePath, write_whole
 
 if TYPE_CHECKING:
@@ -151,10 +151,9 @@ class Comparison:
         )
         doubt = "" if own.trusted.iloc[0] else " (unreliable: see the notes)"
         among = f" of the {len(own.order)} that have it" if len(own.order) < len(self.table) else ""
-        line = f"Best by {_NAMES[by]}{among}: {name_of(own.order[0])}{doubt}."
-        rivals = [name_of(label) for label in own.rivals]
-        more = f" and {len(rivals) - 4} more" if len(rivals) > 4 else ""
-        return f"{line} {nearness}: {', '.join(rivals[:4])}{more}." if rivals else line
+        axes = self.table.index.names
+        line = f"Best by {_NAMES[by]}{among}: {full_name(own.order[0], axes)}{doubt}."
+        return f"{line} {nearness}: {name_list(own.rivals, axes)}." if len(own.rivals) else line
 
     def _shown(self) -> pd.DataFrame:
         return self.table.filter(_SHOWN)

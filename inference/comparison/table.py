@@ -1,7 +1,7 @@
 """From each model's scores to one table, and the notes that go with it."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,19 @@ def name_of(key: Hashable) -> str:
     return " / ".join(map(str, key)) if isinstance(key, tuple) else str(key)
 
 
+def full_name(key: Hashable, axes: Sequence[Hashable]) -> str:
+    """For a sentence, in which a grid's settings mean little without the names of its axes."""
+    if list(axes) == ["model"]:
+        return name_of(key)
+    values = key if len(axes) > 1 and isinstance(key, tuple) else (key,)
+    return ", ".join(f"{axis} = {value}" for axis, value in zip(axes, values, strict=True))
+
+
+def name_list(keys: Sequence[Hashable] | pd.Index, axes: Sequence[Hashable], most: int = 4) -> str:
+    more = f" and {len(keys) - most} more" if len(keys) > most else ""
+    return ("; " if len(axes) > 1 else ", ").join(full_name(k, axes) for k in keys[:most]) + more
+
+
 def tabulate(scores: Mapping[Hashable, Scores], index: pd.Index) -> tuple[pd.DataFrame, list[str]]:
     """A row for each model, in the order given. Criteria that no model has get no columns."""
     require_same_data({name: each.observed for name, each in scores.items()})
@@ -37,7 +50,7 @@ def tabulate(scores: Mapping[Hashable, Scores], index: pd.Index) -> tuple[pd.Dat
     for name, each in scores.items():
         for remark in _remarks(each):
             remarks[remark].append(name)
-    notes = [f"{_listing(names)}: {remark}" for remark, names in remarks.items()]
+    notes = [f"{name_list(names, index.names)}: {remark}" for remark, names in remarks.items()]
 
     def having(criterion: str) -> dict[Hashable, Any]:
         found = {name: getattr(each, criterion) for name, each in scores.items()}
@@ -66,11 +79,6 @@ def _remarks(scores: Scores) -> list[str]:
     if scores.maximum and scores.maximum.reached == 1 < scores.maximum.starts:
         remarks.append("Only one start reached the highest likelihood, so there may be a higher.")
     return remarks
-
-
-def _listing(names: list[Hashable], most: int = 4) -> str:
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(map(name_of, names[:most])) + more
 
 
 def _loo_rows(found: Mapping[Hashable, CrossValidation]) -> Rows:

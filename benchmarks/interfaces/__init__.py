@@ -72,12 +72,14 @@ def report(name, with_cold):
 
     case, cold = CASES[name], {}
     sizes = [case.size, 10 * case.size]
-    (small, _), (large, peaks) = run(sizes)
+    with tempfile.TemporaryDirectory() as empty:
+        flags = f"base_compiledir={Path(empty, 'pytensor')}"
+        caches = {"NUMBA_CACHE_DIR": empty, "PYTENSOR_FLAGS": flags} if with_cold else {}
+        if with_cold:
+            [(cold, _)] = run(sizes[:1], **caches)
+        (small, _), (large, peaks) = run(sizes, **caches)
     columns = {f"{sizes[0]:,} {case.unit}": small, f"{sizes[1]:,} {case.unit}": large}
     if with_cold:
-        with tempfile.TemporaryDirectory() as empty:
-            flags = f"base_compiledir={Path(empty, 'pytensor')}"
-            [(cold, _)] = run(sizes[:1], NUMBA_CACHE_DIR=empty, PYTENSOR_FLAGS=flags)
         columns[f"{sizes[0]:,}, cold"] = cold
     marked = {step: marks(case, step, small, large, cold) for step in small}
     table = [

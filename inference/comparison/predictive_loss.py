@@ -81,7 +81,7 @@ def predictive_loss(
     Parameters
     ----------
     model, post
-        Any PyMC model with an observed variable, and draws of it.
+        A provider or selection model, or any PyMC model with an observed variable; and its draws.
     loss
         "bernoulli", a deviance for outcomes of 0 and 1 and the default for a Bernoulli
         likelihood; or "squared" error, the default otherwise.
@@ -101,6 +101,12 @@ def predictive_loss(
     'bernoulli'
     """
     specification = find_specification(model)
+    if specification is not None and not isinstance(specification, HasReplicates):
+        # Their observed arrays hold codes and stand-ins for blanks, which are not outcomes.
+        raise ValueError(
+            "The predictive loss scores predictions of an outcome, and this model describes a "
+            "whole table. Use inference.loo or inference.compare."
+        )
     names = [variable.name for variable in model.observed_RVs]
     name = names[0] if var_name is None and len(names) == 1 else var_name
     if name is None or name not in names:
@@ -113,7 +119,7 @@ def predictive_loss(
         raise ValueError(f"`weight` must be a positive number, not {weight}.")
     if specification is not None:
         checked_specification(model, post, type(specification))
-        if isinstance(specification, HasReplicates) and not find_edit(model, specification):
+        if not find_edit(model, specification):
             return _total(specification.replicates(post), loss, weight)
     check_variables(model, post)
     check_data(model, post)

@@ -23,10 +23,15 @@ def hash_rows(table: pd.DataFrame, joint: JointFamily, observed: Bools) -> Hashe
     )
 
 
-def simulation_effects(joint: JointFamily, rows: float) -> tuple[float, float]:
-    """`Units.cost` and `Units.bias`. Leaving out a row averages the inverse of its density."""
-    variance = sum(part.density_error**2 for part in joint.parts)
-    return 1 + joint.simulation_seconds / _SECONDS_EACH, float(rows * variance)
+def row_cost(joint: JointFamily, components: int, moves: int = 0) -> float:
+    """`Units.cost`: 1 for three components on four columns. A chain of states has `moves` too."""
+    work = components * (len(joint.columns) + 3) + moves / 4
+    return max(1.0, work / 21) + joint.simulation_seconds / _SECONDS_EACH
+
+
+def simulation_bias(joint: JointFamily, rows: float) -> float:
+    """`Units.bias`. Leaving out a row averages the inverse of its density."""
+    return float(rows * sum(part.density_error**2 for part in joint.parts))
 
 
 class ComponentLikelihood(Likelihood):

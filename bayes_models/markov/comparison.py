@@ -12,7 +12,12 @@ from scipy import special
 from bayes_models import tables
 from bayes_models.families.circular.angles import wrap
 from bayes_models.families.circular.family import BoundVonMises
-from bayes_models.families.comparison import ComponentLikelihood, hash_rows, simulation_effects
+from bayes_models.families.comparison import (
+    ComponentLikelihood,
+    hash_rows,
+    row_cost,
+    simulation_bias,
+)
 from bayes_models.families.levels import holds_levels
 from bayes_models.markov import pointwise
 from bayes_models.markov.draws import MarkovDraws
@@ -49,7 +54,8 @@ class SeriesUnits(Units):
             labels = pd.Index(timeline.sequences, name="sequence")
         self.observed = Observed(unit, labels[kept], np.ones(len(kept)), cells[kept])
         self.at_once = len(kept)
-        self.cost, self.bias = simulation_effects(joint, int(seen.any(axis=1).sum()))
+        self.cost = row_cost(joint, specification.states, specification.states**2)
+        self.bias = simulation_bias(joint, int(seen.any(axis=1).sum()))
 
     @property
     def rows(self) -> int:

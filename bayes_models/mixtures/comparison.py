@@ -11,7 +11,12 @@ from scipy import special
 
 from bayes_models import tables
 from bayes_models.families.allocation import UNKNOWN
-from bayes_models.families.comparison import ComponentLikelihood, hash_rows, simulation_effects
+from bayes_models.families.comparison import (
+    ComponentLikelihood,
+    hash_rows,
+    row_cost,
+    simulation_bias,
+)
 from bayes_models.families.draws import (
     LinkedBlock,
     Weighed,
@@ -32,6 +37,7 @@ if TYPE_CHECKING:
     from bayes_models.mixtures.specification import MixtureSpecification
 
 _PAIRED_DRAWS = 400
+_USUAL_CLUSTERS = 5
 #: Beyond this, keeping the families linked saves little time and may take much memory.
 _FEW_ROWS = 10_000
 
@@ -55,7 +61,11 @@ class MixtureRows(Units):
         if rows.classes:
             cells += hash_cells([np.array([*data.class_names, None], object)[rows.known]])
         self.observed = Observed("row", data.table.index[kept], rows.counts[kept], cells[kept])
-        self.cost, self.bias = simulation_effects(rows.joint, rows.counts[kept].sum())
+        mixing = specification.mixing
+        self.cost = row_cost(
+            rows.joint, mixing.bound if mixing.kind == "fixed" else _USUAL_CLUSTERS
+        )
+        self.bias = simulation_bias(rows.joint, rows.counts[kept].sum())
 
     def log_likelihood(self, posterior: xr.Dataset, entries: Ints) -> Floats:
         rows, mixing = self._specification.data.rows, self._specification.mixing

@@ -225,7 +225,8 @@ def _listed(entries: Ints, observed: Observed) -> str:
 def _affordable_refits(units: Units, posterior: xr.Dataset) -> int:
     """A refit is taken to need the iterations that the fit did. No clock, so that seeds repeat."""
     kept, attrs = min(posterior.sizes["draw"], MAX_KEPT_DRAWS), posterior.attrs
-    iterations = _CHAINS * (attrs.get("tuning_steps", 0) + kept * attrs.get("thin", 1))
+    # Scoring a draw costs about one iteration more.
+    iterations = _CHAINS * (attrs.get("tuning_steps", 0) + kept * (attrs.get("thin", 1) + 1))
     each = _ITERATION_SECONDS + _ROW_SECONDS * units.rows * units.cost
     return 1 + int(_REFIT_SECONDS / (_FIT_SECONDS + iterations * each))
 

@@ -48,6 +48,6 @@ def checked_fit(model: pm.Model, post: xr.DataTree) -> Fit:
         check_variables(model, post)
         check_data(model, post)
         return Fit(model, post, None)
-    reference = specification.declare()
+    reference = specification.reference
     check_origin(model, post, specification, reference)
     return Fit(model, post, None if find_difference(model, reference) else specification)

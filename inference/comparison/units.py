@@ -72,8 +72,8 @@ class Units(ABC):
     observed: Observed
     #: How many entries `log_likelihood` should get at a time; None to have that chosen.
     at_once: int | None = None
-    #: If densities are integrals: how many times longer one takes, and the most that errors of
-    #: simulation lower the whole score.
+    #: How many times longer a density takes than usual, and the most that errors of simulation
+    #: lower the whole score.
     cost: float = 1.0
     bias: float = 0.0
 

@@ -100,7 +100,7 @@ def evidence(
     most = _MOST_DRAWS if draws is None else draws
     require_whole("draws", most, MIN_CHAIN_LENGTH)
     vouched, reshaping = ([n] if isinstance(n, str) else list(n) for n in (normalised, renormalise))
-    reference = None if specification is None else specification.declare()
+    reference = None if specification is None else specification.reference
     posterior = None
     if post is not None:
         if specification is None:

@@ -104,8 +104,8 @@ def grid(
     failures = {label: failures[label] for label in cells if label in failures}
     if not done:
         raise next(iter(failures.values()), ValueError("No combination of the axes has a model."))
-    for label, error in failures.items():
-        notes.append(f"{full_name(label, list(axes))}: Failed. {type(error).__name__}: {error}")
+    for label, cause in failures.items():
+        notes.append(f"{full_name(label, list(axes))}: Failed. {type(cause).__name__}: {cause}")
 
     labels = [label for label in labels if label in done]
     index = pd.Index(labels, name=next(iter(axes)), tupleize_cols=False)

@@ -5,13 +5,12 @@ import math
 from bayes_models.families.elliptical.kernels.linear import (
     add_multiple,
     copy,
-    factorise_leading,
     log_diagonal,
     multiply,
     set_to,
 )
 from bayes_models.graphs.sampler.state import GraphState
-from bayes_models.numerics.cholesky import factorise
+from bayes_models.numerics.cholesky import factorise_leading
 from bayes_models.numerics.dot import dot
 from inference.arrays import Floats
 from inference.subroutines import subroutine
@@ -80,7 +79,7 @@ def log_likelihood(
 @subroutine()
 def is_definite(matrix: Floats, size: int) -> bool:
     """Whether the leading part is positive definite. It is overwritten."""
-    return factorise(matrix[:size, :size])
+    return factorise_leading(matrix, size)
 
 
 @subroutine()

@@ -8,7 +8,6 @@ from bayes_models.families.elliptical.kernels.core import GIBBS
 from bayes_models.families.elliptical.kernels.linear import (
     add_multiple,
     copy,
-    factorise_leading,
     move_gaussian,
     multiply,
     set_to,
@@ -27,7 +26,7 @@ from bayes_models.graphs.sampler.matrices import (
 from bayes_models.graphs.sampler.rows import update_row
 from bayes_models.graphs.sampler.state import GraphState
 from bayes_models.graphs.sampler.support import update_diagonal, update_rates, update_tails
-from bayes_models.numerics.cholesky import solve_lower, solve_upper
+from bayes_models.numerics.cholesky import factorise_leading, solve_lower, solve_upper
 from bayes_models.numerics.dot import dot
 from bayes_models.numerics.positive import accepts, log_step
 from inference.arrays import Floats

@@ -6,7 +6,7 @@ differ in size if the largest come first: unknown a exists in the first ``reach[
 
 import math
 
-from bayes_models.families.elliptical.kernels.linear import ROUNDING
+from bayes_models.numerics.cholesky import ROUNDING
 from bayes_models.numerics.logarithm import vector_log
 from inference.arrays import Floats, Ints
 from inference.subroutines import subroutine

@@ -5,12 +5,9 @@ import math
 import numpy as np
 
 from bayes_models.families.elliptical.kernels.core import BEST, GIBBS, KEEP
-from bayes_models.numerics.cholesky import solve_lower, solve_upper
+from bayes_models.numerics.cholesky import factorise_leading, solve_lower, solve_upper
 from inference.arrays import Floats
 from inference.subroutines import subroutine
-
-#: The share of a diagonal entry below which its Cholesky pivot is taken to be lost in rounding.
-ROUNDING = 1e-13
 
 
 @subroutine(inline=True)
@@ -41,21 +38,6 @@ def add_multiple(values: Floats, factor: float, other: Floats) -> None:
 def copy(values: Floats, source: Floats) -> None:
     for i in range(len(values)):
         values[i] = source[i]
-
-
-@subroutine()
-def factorise_leading(matrix: Floats, size: int) -> None:
-    """Overwrite the lower triangle with its Cholesky factor.
-
-    A pivot that rounding has wiped out, as beside a very far outlier, is raised to that rounding.
-    """
-    for i in range(size):
-        floor = ROUNDING * abs(matrix[i, i]) + 1e-300
-        for j in range(i + 1):
-            total = matrix[i, j]
-            for k in range(j):
-                total -= matrix[i, k] * matrix[j, k]
-            matrix[i, j] = total / matrix[j, j] if j < i else math.sqrt(max(total, floor))
 
 
 @subroutine()

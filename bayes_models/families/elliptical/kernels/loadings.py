@@ -21,7 +21,6 @@ from bayes_models.families.elliptical.kernels.core import (
 from bayes_models.families.elliptical.kernels.linear import (
     add_multiple,
     copy,
-    factorise_leading,
     gamma,
     move_gaussian,
     multiply,
@@ -29,7 +28,7 @@ from bayes_models.families.elliptical.kernels.linear import (
 )
 from bayes_models.families.elliptical.kernels.low_rank import derive
 from bayes_models.families.elliptical.kernels.regression import move_regression
-from bayes_models.numerics.cholesky import solve_upper
+from bayes_models.numerics.cholesky import factorise_leading, solve_upper
 from bayes_models.numerics.dot import dot
 from inference.arrays import Floats, Ints
 from inference.subroutines import subroutine

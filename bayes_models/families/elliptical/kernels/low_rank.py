@@ -31,7 +31,6 @@ from bayes_models.families.elliptical.kernels.lanes import copy_factor, eliminat
 from bayes_models.families.elliptical.kernels.linear import (
     add_multiple,
     copy,
-    factorise_leading,
     gamma,
     log_diagonal,
     move_gaussian,
@@ -40,7 +39,7 @@ from bayes_models.families.elliptical.kernels.linear import (
     set_to,
 )
 from bayes_models.families.elliptical.kernels.scales import find_precisions
-from bayes_models.numerics.cholesky import solve_upper
+from bayes_models.numerics.cholesky import factorise_leading, solve_upper
 from bayes_models.numerics.dot import dot
 from bayes_models.numerics.logarithm import vector_log
 from inference.arrays import Floats

@@ -10,8 +10,8 @@ import math
 import numpy as np
 
 from bayes_models.families.elliptical.kernels.core import BEST
-from bayes_models.families.elliptical.kernels.linear import factorise_leading, gamma, log_diagonal
-from bayes_models.numerics.cholesky import solve_upper
+from bayes_models.families.elliptical.kernels.linear import gamma, log_diagonal
+from bayes_models.numerics.cholesky import factorise_leading, solve_upper
 from inference.arrays import Floats
 from inference.subroutines import subroutine
 

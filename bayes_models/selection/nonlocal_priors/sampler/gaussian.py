@@ -9,6 +9,7 @@ import math
 
 import numpy as np
 
+from bayes_models.numerics.cholesky import solve_upper
 from bayes_models.numerics.positive import accepts
 from bayes_models.selection.nonlocal_priors.densities import FIXED_SD, log_penalty
 from bayes_models.selection.nonlocal_priors.sampler.model import commit, copy_into, propose, toggle
@@ -88,15 +89,6 @@ def _move_last(factor: NonlocalFactor, order: Ints, column: int, count: int) -> 
             centre[i], centre[i + 1] = cos * a + sin * b, sin * a - cos * b
             a, b = whitened[i], whitened[i + 1]
             whitened[i], whitened[i + 1] = cos * a + sin * b, sin * a - cos * b
-
-
-@kernel(inner=True, reorder=True)
-def _unwhiten(lower: Floats, values: Floats, count: int) -> None:
-    """As `solve_upper`, but along rows, which vectorises."""
-    for i in range(count - 1, -1, -1):
-        value = values[i] = values[i] / lower[i, i]
-        for j in range(i):
-            values[j] -= lower[i, j] * value
 
 
 @kernel(inner=True, inline=True)
@@ -180,7 +172,7 @@ def exchange_terms(
         for i in range(new):
             value = factor.whitened[i] if i < kept else factor.centre[i] + rng.standard_normal()
             trial[i] = factor.other[i] = value
-        _unwhiten(factor.lower, trial, new)
+        solve_upper(factor.lower, trial[:new])
         new_penalty = _log_penalties(terms, order, trial, new, variance)
         if accepts(rng, log_ratio + new_penalty - penalty) and move_keeps_rank(
             terms, design, state, scratch, count
@@ -210,14 +202,14 @@ def update_coefficients(
         state.scales[TAU] * state.scales[NOISE],
     )
     mean, noise, trial = factor.centre, factor.other, factor.trial
-    _unwhiten(factor.lower, mean, count)
+    solve_upper(factor.lower, mean[:count])
     for i in range(count):
         trial[i] = state.coef[order[i]]
     penalty = _log_penalties(terms, order, trial, count, variance)
     for _ in range(min(2 + count // 2, 10)):
         for i in range(count):
             noise[i] = rng.standard_normal()
-        _unwhiten(factor.lower, noise, count)
+        solve_upper(factor.lower, noise[:count])
         level = penalty - rng.standard_exponential()
         angle = 2 * math.pi * rng.random()
         low, high = angle - 2 * math.pi, angle

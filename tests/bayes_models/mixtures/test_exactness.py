@@ -24,10 +24,12 @@ PRIORS = {
     "dirichlet": {"components": "dirichlet", "concentration": bm.priors.Gamma(2, 1)},
 }
 ROWS = {"plain": {}, "weights and labels": {"weights": "times", "labels": "group"}}
+#: With no labels, the moves need no help from sweeps.
+ALL_ROWS = ROWS | {"weights": {"weights": "times"}}
 
 
 def tiny(prior, rows="plain", **options):
-    return bm.mixture_model(TINY, TINY_FAMILIES, **PRIORS[prior] | ROWS[rows] | options)
+    return bm.mixture_model(TINY, TINY_FAMILIES, **PRIORS[prior] | ALL_ROWS[rows] | options)
 
 
 def assert_sizes_match(model, sizes):
@@ -53,6 +55,8 @@ def test_sweeps_and_moves_match_enumeration(prior, rows, moves, strays):
     )
     chain.find_strays(strays)
     chain.advance(rng, 100, moves)
+    if moves and "labels" not in rows:  # all clusters sit out, since sweeps hide a wrong ratio
+        chain.problem = chain.problem._replace(least_log_weight=0.0)
     record = chain.record(rng, 12_000, 1 if moves or strays else 3, moves)
     assert_sizes_match(model, record.slots[np.newaxis, :, :, 1])
     found, probabilities, means = enumerate_posterior(model)
@@ -64,7 +68,7 @@ def test_sweeps_and_moves_match_enumeration(prior, rows, moves, strays):
 
 
 @pytest.mark.calibration
-@pytest.mark.parametrize("rows", ROWS)
+@pytest.mark.parametrize("rows", ALL_ROWS)
 @pytest.mark.parametrize("move", ["regroups", "revisits", "sparse", "dirichlet"])
 def test_moves_tuned_in_warm_up_match_enumeration(move, rows, calibration_scale):
     """Clusters sit out all sweeps, or most, so that the moves do the work."""
@@ -72,9 +76,8 @@ def test_moves_tuned_in_warm_up_match_enumeration(move, rows, calibration_scale)
     model, rng = tiny("fixed" if fixed else move, rows), np.random.default_rng(1)
     specification = find_specification(model)
     chain = Chain(specification.data.rows.pooled(), specification.mixing)
-    chain.go_to_labels(
-        np.maximum(chain.rows.known, 0) if "labels" in rows else np.zeros(6, int), rng
-    )
+    known = chain.rows.known if "labels" in rows else np.zeros(len(chain.rows.joint), int)
+    chain.go_to_labels(np.maximum(known, 0), rng)
     chain.problem = chain.problem._replace(learning=True, regroups=1.0 * fixed)
     chain.advance(rng, 500, 0.0 if fixed else 1.0)
     rates = {"regroups": 0.0, move: 1.0} if fixed else {"recalls": 32}

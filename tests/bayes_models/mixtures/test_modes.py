@@ -16,11 +16,12 @@ from inference.sampling.contract import find_specification
 from tests.bayes_models.mixtures.cases import blobs, fit
 from tests.monte_carlo import assert_mean
 
-#: Four tight groups, for three components. The first row's class is known.
+#: Four tight groups, for three components. The first row's class is known. Launches seldom split
+#: off a labelled row's group, so it is one that seldom stands alone. Otherwise seeds miss a mode.
 TABLE = pd.DataFrame(
     {
-        "amount": [118.6, 118.5, 116.3, 116.2, 110.6, 110.5, 100.1, 100.0],
-        "times": [1, 3, 1, 2, 1, 1, 1, 1],
+        "amount": [110.6, 110.5, 118.6, 118.5, 116.3, 116.2, 100.1, 100.0],
+        "times": [1, 1, 1, 3, 1, 2, 1, 1],
         "group": ["x", *[None] * 7],
     }
 )
@@ -81,8 +82,9 @@ def warmed_up(rows, mixing, rng, moves, **rates):
 
 @pytest.mark.calibration
 @pytest.mark.parametrize("rows", ["plain", "weights and labels"])
-@pytest.mark.parametrize(("regroups", "revisits"), [(1.0, 0.0), (0.0, 1.0)])
+@pytest.mark.parametrize(("regroups", "revisits"), [(1.0, 0.0), (1 / 8, 1.0)])
 def test_regrouping_matches_enumeration(rows, regroups, revisits, calibration_scale):
+    """Kept launches alone need not reach every grouping, so new ones always have a turn."""
     (rows, mixing), rng = specified(rows, components=3), np.random.default_rng(1)
     chain = warmed_up(rows, mixing, rng, 1 / 8, regroups=1 / 8)
     chain.problem = chain.problem._replace(regroups=regroups, revisits=revisits)
@@ -91,11 +93,29 @@ def test_regrouping_matches_enumeration(rows, regroups, revisits, calibration_sc
 
 @pytest.mark.calibration
 @pytest.mark.parametrize("rows", ["plain", "weights and labels"])
-def test_kept_launches_match_enumeration(rows, calibration_scale):
+@pytest.mark.parametrize(("moves", "recalls"), [(2.0, 0), (1 / 16, 64)], ids=["new", "kept"])
+def test_launches_match_enumeration(rows, moves, recalls, calibration_scale):
     rows, mixing = specified(rows, max_components=3, concentration=0.02)
     rng = np.random.default_rng(1)
-    chain = warmed_up(rows, mixing, rng, 1.0, recalls=64)
-    assert_sizes_match(chain, mixing, rng, 4000 * calibration_scale, 1 / 16)
+    chain = warmed_up(rows, mixing, rng, 1.0, recalls=recalls)
+    assert_sizes_match(chain, mixing, rng, 4000 * calibration_scale, moves)
+
+
+@pytest.mark.parametrize("components", [3, "sparse", "dirichlet"])
+def test_nothing_adapts_after_warm_up_or_depends_on_chunks(components):
+    model = bm.mixture_model(TABLE, bm.Gamma("amount"), components, weights="times")
+    sampler, runs = find_specification(model).sampler(), []
+    for chunks in ([60], [1, 22, 37]):
+        rng = np.random.default_rng(1)
+        chain = sampler.start(rng, 0, 60)
+        for size in chunks:
+            sampler.tune(chain, rng, size)
+        kept = [each[1:].copy() for each in chain._pair.launches]
+        assert (kept[-1] < 1).any()
+        runs.append(np.vstack([sampler.draw(chain, rng, size, 2)["scalars"] for size in chunks]))
+        for before, after in zip(kept, chain._pair.launches, strict=True):
+            np.testing.assert_array_equal(before, after[1:])
+    np.testing.assert_array_equal(*runs)
 
 
 def test_two_components_share_out_three_like_groups_evenly():

@@ -125,8 +125,9 @@ def loo(
         and "sequence". Other models leave out rows.
     folds
         The most refits to make; 0 for none. If more units fail, each refit leaves out several.
-        By default 10, but of a slow model only the first few are made, and at least one. The
-        most influential units go first, and any others are reported as unreliable.
+        By default 10, but of a slow model only the first few are made, or none if those would
+        cover under half of the failures. The most influential units go first, and any others are
+        reported as unreliable.
     var_name
         In a model of your own, the one observed variable to score. By default all are.
     random_seed, progressbar, executor
@@ -178,8 +179,8 @@ def cross_validate(
     problems, failed = [], np.flatnonzero(~table["reliable"])
     failed = failed[np.argsort((table["elpd"] - fitted)[failed])]  # the most influential first
     can_refit = len(failed) > 0 and units.without(failed[:1]) is not None
-    if folds != 0 and can_refit:
-        parts = _parts(failed, folds or _FOLDS, folds or _affordable_refits(units, posterior))
+    made = _affordable_refits(units, posterior) if folds is None else folds
+    if can_refit and (parts := _parts(failed, folds or _FOLDS, made)):
         streams = rng.spawn(len(parts))
         tasks = [partial(_by_refit, units, *each) for each in zip(parts, streams, strict=True)]
         for part, found in zip(
@@ -232,10 +233,14 @@ def _affordable_refits(units: Units, posterior: xr.Dataset) -> int:
 
 
 def _parts(failed: Ints, folds: int, made: int) -> list[Ints]:
-    """Deal the first units to the refits that are `made`, as many to each as with all `folds`."""
+    """Deal the first units to the refits that are `made`, as many to each as with all `folds`.
+
+    Refits that would leave most units as they are do not repay their time, and none is made.
+    """
     made = min(made, folds, len(failed))
     dealt = failed[: made * math.ceil(len(failed) / folds)]
-    return [np.sort(dealt[first::made]) for first in range(made)]
+    worthwhile = 2 * len(dealt) >= len(failed)
+    return [np.sort(dealt[first::made]) for first in range(made * worthwhile)]
 
 
 def _by_refit(

@@ -167,6 +167,19 @@ def test_replicates_have_the_moments_of_the_declared_outcome(outcome):
         assert (abs(terms.mean(axis=0)) < 5 * stats.sem(terms) + 2e-3).all()
 
 
+def test_a_slow_model_makes_no_refit_that_would_leave_most_failures():
+    table = example("gaussian")
+    table.loc[[3, 11, 20], "y"] = [-35.0, 38.0, 40.0]
+    priors = bm.ProviderPriors(noise_sd=1.0)
+    model = bm.provider_model("y ~ 1", table, provider="provider", effects="normal", priors=priors)
+    post = fit(model)
+    post["posterior"].attrs["thin"] = 1000
+    found = inference.loo(model, post)
+    assert (~found.table["reliable"]).sum() >= 3
+    assert not found.table["refitted"].any()
+    assert "Pass folds=10" in repr(found)
+
+
 def test_a_patient_on_whom_psis_fails_is_refitted():
     table = example("gaussian").assign(y=lambda t: t["y"].mask(t.index == 20, 7.0))
     priors = bm.ProviderPriors(

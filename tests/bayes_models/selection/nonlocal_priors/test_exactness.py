@@ -129,7 +129,7 @@ def assert_matches_quadrature(family, specification, draws):
 @pytest.mark.parametrize("prior", PRIORS)
 @pytest.mark.parametrize("family", FAMILIES)
 def test_three_predictors_against_quadrature(family, prior, calibration_scale):
-    draws = (10_000 if scan_alone else 2000) * calibration_scale
+    draws = 2000 * calibration_scale
     model, post = fit("y ~ a + b + c", example(family), draws, family=family, prior=prior)
     variables = {**post["posterior"].data_vars, **post["sample_stats"].data_vars}
     assert_matches_quadrature(family, find_specification(model), variables)

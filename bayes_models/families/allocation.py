@@ -95,21 +95,6 @@ def fill_uniform(rng: np.random.Generator, out: Floats) -> None:
         out[i] = np.uint64(bits).view(np.float64) - (1.0 - 2.0**-53)  # from a mantissa in [1, 2)
 
 
-@kernel(inner=True)
-def group_rows(labels: Ints, members: Members) -> None:
-    """Sort rows by their labels, which are positions in ``members.slots``."""
-    edges, count = members.edges, len(members.slots)
-    edges[0] = start = 0
-    for j in range(count):
-        edges[j + 1] = start  # it advances to the group's end as the rows are placed
-        for row in range(len(labels)):
-            start += labels[row] == j
-    for row in range(len(labels)):
-        cursor = np.uint64(labels[row] + 1)
-        members.rows[np.uint64(edges[cursor])] = row
-        edges[cursor] += 1
-
-
 @kernel()
 def settle(table: Ints, rng: np.random.Generator, members: Members) -> None:
     """Give the members' slots, and the shared parameters, values that suit their rows."""

@@ -97,7 +97,7 @@ def _count_path(kinds: Ints, path: Path) -> None:
 
 @subroutine(hot=True)
 def _group_rows(labels: Ints, members: Members) -> None:
-    """As `allocation.group_rows`, but several times faster where labels come in runs."""
+    """List each state's rows in `members`, a run of equal labels at a time."""
     edges = members.edges
     edges[0] = start = 0
     for j in range(len(members.slots)):
